@@ -1,0 +1,1 @@
+"""Reads an attempt's output and names its failure."""
