@@ -1,0 +1,126 @@
+"""Signatures: which lines of output mean which kind of failure."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from launcher.diagnosis.kinds import Kind
+
+GAP = " ... "
+
+
+class Strength(str, Enum):
+    """How much a line proves. The head of catalogue.yaml defines each."""
+
+    CAUSE = "cause"
+    FATAL = "fatal"
+    SYMPTOM = "symptom"
+    ECHO = "echo"
+    WARNING = "warning"
+    NOTICE = "notice"
+
+    def __str__(self) -> str:
+        return self.value
+
+    @property
+    def fatal(self) -> bool:
+        """Whether the work that printed the line has failed."""
+        return self in (Strength.CAUSE, Strength.FATAL, Strength.SYMPTOM)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A line matches if it holds one of `phrases`, none of `unless`, and `regex`.
+
+    A phrase is a tuple of pieces, in the form of `comparable`, that must appear in that order.
+    """
+
+    name: str
+    kind: Kind
+    strength: Strength
+    advice: str
+    phrases: tuple[tuple[str, ...], ...] = ()
+    regex: str | None = None
+    unless: tuple[str, ...] = ()
+    explains: tuple[str, ...] = ()
+    if_alone: Kind | None = None
+    tells: str | None = None
+    own: bool = False
+
+
+def comparable(text: str) -> str:
+    """Text without the differences that messages show from one version to the next."""
+    return text.lower().replace("_", " ")
+
+
+@cache
+def shipped() -> tuple[Signature, ...]:
+    import yaml
+
+    # Every run pays for this. The base loader guesses no types, which halves the time.
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    source = Path(__file__).with_name("catalogue.yaml").read_bytes()
+    return tuple(_from_entry(**entry) for entry in yaml.load(source, loader))
+
+
+def _from_entry(
+    *,
+    kind: str,
+    strength: str,
+    text: Sequence[str],
+    unless: Sequence[str] = (),
+    explains: Sequence[str] = (),
+    if_alone: str | None = None,
+    **rest: Any,
+) -> Signature:
+    return Signature(
+        kind=Kind(kind),
+        strength=Strength(strength),
+        phrases=tuple(tuple(comparable(phrase).split(GAP)) for phrase in text),
+        unless=tuple(map(comparable, unless)),
+        explains=tuple(explains),
+        if_alone=Kind(if_alone) if if_alone else None,
+        **rest,
+    )
+
+
+def own_signature(
+    name: str, kind: Kind, text: str | None, regex: str | None, strength: Strength, advice: str
+) -> Signature:
+    """A signature from a ladder. Raises ValueError unless it has one usable pattern."""
+    if (text is None) == (regex is None):
+        raise ValueError(f"The signature `{name}` needs either `text` or `regex`, and not both.")
+    pattern = (text or regex or "").strip()
+    if not pattern:
+        raise ValueError(f"The signature `{name}` has an empty pattern. Give a part of the error's line.")
+    if text is not None and len(pattern.splitlines()) > 1:
+        raise ValueError(f"The text of the signature `{name}` has several lines. Give a part of one line.")
+    if regex is not None:
+        regex = regex.rstrip("\n")
+        _check_regex(name, regex)
+    phrases = () if text is None else ((comparable(" ".join(pattern.split())),),)
+    advice = advice or f"Your signature `{name}` says that {kind.meaning}."
+    return Signature(name, kind, strength, advice, phrases, regex, own=True)
+
+
+def _check_regex(name: str, regex: str) -> None:
+    try:
+        compiled = re.compile(regex)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(
+            f"The regex of the signature `{name}` is not valid: {error}. Use `text` for plain words."
+        ) from None
+    unrelated = ("Epoch 1/10", "the quick brown fox, 42")
+    if compiled.search("") or all(map(compiled.search, unrelated)):
+        raise ValueError(
+            f"The regex of the signature `{name}` matches nearly every line. Add words from the error."
+        )
+
+
+def catalogue(own: Sequence[Signature] = (), silenced: Collection[str] = ()) -> tuple[Signature, ...]:
+    """The signatures in force, in the order in which a line is tried against them."""
+    return (*own, *(signature for signature in shipped() if signature.name not in silenced))

@@ -1,0 +1,89 @@
+"""Finds signatures: first the few lines of a block that could match, then what each one matches."""
+
+import re
+import string
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from launcher.diagnosis.catalogue import Signature, comparable
+from launcher.diagnosis.lines import clean
+
+# The search for literals runs on a skeleton of the text: lower case, without digits and most punctuation.
+# `m` and `k` go too. They end colour codes, which thus vanish at the speed of `bytes.translate`.
+_KEPT = set(string.ascii_letters + ':"\n') - set("mMkK")
+_DROPPED = bytes(byte for byte in range(256) if chr(byte) not in _KEPT | {"_"})
+_LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+_SHORTEST_ANCHOR = 4
+
+
+def _skeleton(raw: bytes) -> bytes:
+    return raw.translate(_LOWER, _DROPPED + b"_")
+
+
+class Matcher:
+    def __init__(self, signatures: Sequence[Signature], landmarks: Iterable[str]) -> None:
+        """Lines that hold one of `landmarks` are candidates too, though they match no signature."""
+        self._signatures = signatures
+        self._unanchored: list[int] = []
+        users: dict[bytes, list[int]] = defaultdict(list, {_skeleton(m.encode()): [] for m in landmarks})
+        for number, signature in enumerate(signatures):
+            anchors = [max((_skeleton(p.encode()) for p in phrase), key=len) for phrase in signature.phrases]
+            if min(map(len, anchors), default=0) < _SHORTEST_ANCHOR:
+                self._unanchored.append(number)
+                continue
+            for anchor in anchors:
+                users[anchor].append(number)
+        self._users = list(users.values())
+        self._anchors = BytesAhoCorasick(list(users), implementation=Implementation.DFA)
+
+    def candidates(self, block: bytes) -> list[int]:
+        """The numbers of the block's lines that deserve a closer look, ascending."""
+        skeleton = _skeleton(block)
+        numbers = set()
+        number = position = 0
+        for _, start, _ in self._anchors.find_matches_as_indexes(skeleton):
+            number += skeleton.count(b"\n", position, start)
+            position = start
+            numbers.add(number)
+        if self._unanchored:
+            lines = [" ".join(line.split()) for line in clean(block).split("\n")]
+            for signature in (self._signatures[n] for n in self._unanchored):
+                numbers.update(n for n, line in enumerate(lines) if _position(signature, line) is not None)
+        return sorted(numbers)
+
+    def match(self, line: str) -> tuple[Signature, int] | None:
+        """The first signature that a clean line matches, and where in the line."""
+        found = self._anchors.find_matches_as_indexes(_skeleton(line.encode()), overlapping=True)
+        for number in sorted(
+            {n for anchor, _, _ in found for n in self._users[anchor]}.union(self._unanchored)
+        ):
+            position = _position(self._signatures[number], line)
+            if position is not None:
+                return self._signatures[number], position
+        return None
+
+
+def _position(signature: Signature, line: str) -> int | None:
+    position = None
+    if signature.phrases:
+        text = comparable(line)
+        position = next((at for phrase in signature.phrases if (at := _find(phrase, text)) >= 0), None)
+        if position is None or any(word in text for word in signature.unless):
+            return None
+    if signature.regex is not None:
+        found = re.search(signature.regex, line)
+        return found.start() if found else None
+    return position
+
+
+def _find(phrase: tuple[str, ...], text: str) -> int:
+    start = text.find(phrase[0])
+    end = start + len(phrase[0])
+    for piece in phrase[1:]:
+        at = text.find(piece, end)
+        if at < 0:
+            return -1
+        end = at + len(piece)
+    return start
