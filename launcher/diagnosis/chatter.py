@@ -1,38 +1,75 @@
-"""Tells a job that is working again from the text that trails an error."""
+"""Reads the tone of a line: a job at work, the text that trails an error, or a mere warning."""
 
 import re
 from enum import Enum
+
+from launcher.diagnosis.catalogue import Strength
 
 
 class Tone(Enum):
     ERROR_TEXT = "a dump, a hint, a native stack or a message of shutting down"
     ORDINARY = "anything else that a job prints"
     PROGRESS = "a report of training"
+    RECOVERY = "the job says that it has dealt with the error"
 
 
-_BAR = r"\s*\d+/(?:\d+|Unknown) (?:[\[━]|- |\d+s)|.{0,200}?(?:\d%\||\d ?(?:it/s|s/it|[mu]?s/step))"
-_COUNTER = r"\b(?:epoch|step|iter|iteration|batch|update|episode)s?\b[ :=#\[(]{0,4}\d|(?:loss|acc|accuracy)['\"]?[ :=]+\d"
-_RECOVERY = (
-    r"\b(?:recovered|retrying|skipping (?:this )?batch|continuing|resuming|falling back|trying again)\b"
+_HEAD = 400
+_NATIVE_LOG = r"\.(?:cc|cpp|cu|h|c):\d+(?:\](?! Iteration)|$)"
+_BAR = r"^ *\d+/(?:\d+|unknown) (?:[\[━]|- |\d+s)|\d%\||\d ?(?:it/s|s/it|[mu]?s/step)"
+_COUNTER = (
+    r"\b(?:epoch|step|iter|iteration|batch|update|episode)s?\b['\" :=#\[(]{0,4}\d"
+    r"|(?:loss|acc|accuracy)['\"]?[ :=]+-?\d"
 )
-_NATIVE_LOG = r"\.(?:cc|cpp|cu|h|c):\d+\]"
-_ERROR_WORDS = (
-    r"(?<![_a-z])error|[a-z]error\b|exception|fail|fatal|abort|warn|traceback|stack|hint|terminat|signal|cuda|nccl|oom\b"
-    r"|out of memory|allocat|0x[0-9a-f]{4}"
+_RECOVERY = (
+    r"\b(?:recovered|attempting to recover|handled|retrying|continuing|carrying on|resuming|falling back"
+    r"|trying (?:again|with|batch|a smaller)|skip(?:ping|ped)(?: \w+)? (?:batch|step|sample|iteration)"
+    r"|(?<!try )(?<!consider )(?<!by )(?:reducing|halving|decreasing|lowering)(?: the)? batch)"
+)
+_FAILURE = r"fail|exception|traceback|abort|fatal|terminat|\[\[|^wandb:"
+_ERROR_TEXT = (
+    r"^ |^[-=*_+|^~#─│╭╰╮╯ ]+$|^[│╭╰|]|^\[\d+\]:$|^\*\*\*|^>>>",  # Indented text, rules and boxes
+    r"error|warn|hint|\boom\b|memory|alloc|cuda|cudnn|nccl|signal|sig[a-z]{3,4}\b|core dumped",
+    r"stack|trace\b|0x[0-9a-f]{4}|^frame #|::|^extension modules|^process \S+:$|^root cause|shutting down",
+    r"^(?:limit|inuse|maxinuse|\w*reserved|largestfreeblock):|^peak buffers|^bufferassignment",
+    r"^node: |^detected at|defined at|successful operations|^input source op|\[op:|arguments received by",
+    r"^\w+_function(?: -> \w+)*$|^in (?:\S+\.cc\(|user code)|^in\[\d+\]",
+    r"^(?:please|try|consider|see|note|for (?:more|debugging|simplicity)|to (?:see|debug|ignore)|if) ",
+    r"^\d\. if |^killing subprocess|^srun:|^slurmstepd|^mpirun|exit(?:ed with)? code",
+)
+_WARNING = r"[a-z]Warning\b|\bWARN(?:ING)?\b|\b[Ww]arning\b"
+_HEDGE = (
+    r"\b(?:if|in case|may|might|can|could(?! not)|would|avoid\w*|prevent\w*|risk|hint|tips?|otherwise"
+    r"|no|when you)\b[^:;.]*$|\b(?:hint|tips?|note):"
 )
 
 
 def tone(line: str) -> Tone:
-    """What is not known to be an error's text is ordinary: that is the side that spares a healthy job."""
-    if re.search(_NATIVE_LOG, line):
+    """What is not known as an error's text is ordinary: that is the side that spares a healthy job."""
+    if re.search(_NATIVE_LOG, line[:_HEAD]):
         return Tone.ERROR_TEXT
-    if re.match(_BAR, line):
+    text = line[:_HEAD].lower()
+    if re.search(_BAR, text):
         return Tone.PROGRESS
-    text = line.lower()
     if re.search(_RECOVERY, text):
-        return Tone.ORDINARY
-    if re.search(_ERROR_WORDS, text):
+        return Tone.RECOVERY
+    if re.search(_FAILURE, text):
         return Tone.ERROR_TEXT
     if re.search(_COUNTER, text):
         return Tone.PROGRESS
-    return Tone.ERROR_TEXT if line.startswith(" ") else Tone.ORDINARY
+    return Tone.ERROR_TEXT if re.search("|".join(_ERROR_TEXT), text) else Tone.ORDINARY
+
+
+def says_recovered(line: str) -> bool:
+    return bool(re.search(_RECOVERY, line.lower())) and not re.search(_NATIVE_LOG, line[:_HEAD])
+
+
+def softened(strength: Strength, line: str, position: int) -> Strength:
+    """What is left of a fatal phrase at `position` if the line only warns of it, or gives advice on it."""
+    if not strength.fatal:
+        return strength
+    before = line[max(0, position - _HEAD) : position]
+    if says_recovered(line) or (re.search(_WARNING, before) and "NCCL WARN" not in line):
+        return Strength.WARNING
+    if re.search(_HEDGE, before.lower()) and not re.search(f"{_NATIVE_LOG}|(?i:error|fail)", before):
+        return Strength.NOTICE
+    return strength

@@ -1,7 +1,30 @@
 """The numbers that a memory failure states about itself."""
 
+import math
 import re
 from dataclasses import dataclass
+
+_MIB = 1 << 20
+_SIZE = r"(\d[\d,]{0,25}(?:\.\d{1,9})?) ?([KMGTP]?)(?:i?B|bytes)?"
+_REQUESTED = (
+    r"\(rounded to SIZE",
+    r"request for \S+ \(SIZE",
+    r"(?:[Tt]ried to|trying to|Attempting to|Cannot|Unable to) allocate SIZE",
+    r"(?:memory allocating|buffer of size|Requested memory:) SIZE",
+)
+_IN_USE = (
+    "SIZE already allocated",
+    "SIZE is allocated by PyTorch",
+    "(?:MPS allocated|allocated so far): SIZE",
+)
+_TOTAL = ("SIZE total capacity", "total capaci?ty of SIZE")
+_LIMIT = ("SIZE allowed", "(?:max allowed|limit set to): SIZE", *_TOTAL)
+_OTHER_FRAMEWORK = r"(?i)torch|jax|cupy|paddle|onnx|xgboost|mxnet|(?:CUDA|HIP|XPU|backend) out of memory"
+_KERAS_OP = r"__inference_(?:(?:train|test|predict|distributed)_function|\w+_step_on_(?:iterator|data))|\bcompile_loss/"
+_BYTES_PER_ITEM = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int32": 4, "int64": 8, "uint8": 1}
+# A terminal or Rich may wrap PyTorch's message over this many more lines.
+_WRAPPED_LINES = 5
+_SMALLEST_USEFUL_POOL = 400 * _MIB
 
 
 @dataclass(frozen=True)
@@ -16,10 +39,84 @@ class Figures:
     in_keras: bool | None = None
 
 
-def size_in(text: str, *patterns: str) -> int | None:
+class MemoryReport:
+    """Collects the figures of one memory failure, which TensorFlow spreads over many lines."""
+
+    def __init__(self) -> None:
+        self._message = ""
+        self._wrapped = 0
+        self._requested: int | None = None
+        self._shape: tuple[int, ...] = ()
+        self._stats: dict[str, int | None] = {}
+        self._in_keras: bool | None = None
+
+    def read_failure(self, text: str) -> None:
+        """Takes a line that reports the failure. A later one's figures replace an earlier one's."""
+        if tensor := re.search(r"tensor (?:with|of) shape ?\[([\d, ]{1,200})\](?: and type (\w+))?", text):
+            self._shape = tuple(map(int, re.findall(r"\d+", tensor[1])))
+            if tensor[2] in _BYTES_PER_ITEM:
+                self._requested = math.prod(self._shape) * _BYTES_PER_ITEM[tensor[2]]
+        elif requested := _size(text, *_REQUESTED):
+            self._requested, self._shape = requested, ()
+            self._message, self._wrapped = text, _WRAPPED_LINES
+        if re.search(_OTHER_FRAMEWORK, text):
+            self._in_keras = False
+        self._read_op(text)
+
+    def read_other(self, text: str) -> None:
+        if self._wrapped:
+            self._message += " " + text
+            self._wrapped -= 1
+        if text.startswith(("Limit:", "InUse:")):
+            self._stats[text[:5]] = _size(text, ": SIZE")
+        self._read_op(text)
+
+    def _read_op(self, text: str) -> None:
+        if re.search(_KERAS_OP, text):
+            self._in_keras = True
+
+    def figures(self, pool: int | None) -> Figures:
+        in_use = _size(self._message, *_IN_USE)
+        if in_use is None:
+            in_use = self._stats.get("InUse")
+        limit = _size(self._message, *_LIMIT) or self._stats.get("Limit")
+        return Figures(self._requested, in_use, limit, pool, self._shape, self._in_keras)
+
+    def suggests_crowding(self, pool: int | None) -> bool:
+        """Whether the figures leave most of the card to other programs, and the job would fit without them."""
+        total = _size(self._message, *_TOTAL)
+        free = _size(self._message, "SIZE (?:is )?free")
+        own = self._held_by_pytorch()
+        if total is None or free is None or own is None:
+            return pool is not None and pool < _SMALLEST_USEFUL_POOL
+        others = total - free - own
+        requested = self._requested or 0
+        # The job's own context and libraries are among `others`, and they can take over a gigabyte.
+        return (
+            others > max(total / 2, 2560 * _MIB)
+            and free < 2 * requested + 512 * _MIB
+            and own + requested < total
+        )
+
+    def _held_by_pytorch(self) -> int | None:
+        allocated = _size(self._message, *_IN_USE)
+        if allocated is None:
+            return None
+        spare = _size(self._message, "SIZE cached", "SIZE is reserved by PyTorch") or 0
+        whole = _size(self._message, "this process has SIZE", "SIZE reserved in total") or 0
+        return max(whole, allocated + spare)
+
+
+def pool_size(line: str) -> int | None:
+    """The limit that TensorFlow announces when it creates a device."""
+    return _size(line, "with SIZE memory")
+
+
+def _size(text: str, *patterns: str) -> int | None:
     """The size that stands at `SIZE` in the first pattern that the text holds."""
     for pattern in patterns:
-        found = re.search(pattern.replace("SIZE", r"(\d{1,20}(?:\.\d+)?) ?([KMGTP]?)(?:i?B|bytes)?"), text)
-        if found:
-            return int(float(found[1]) * 1024 ** " KMGTP".index(found[2] or " "))
+        if found := re.search(pattern.replace("SIZE", _SIZE), text):
+            number = found[1].replace(",", "")
+            unit: int = 1024 ** " KMGTP".index(found[2] or " ")
+            return int(float(number) * unit) if "." in number else int(number) * unit
     return None

@@ -1,10 +1,15 @@
 """What a scan found in an attempt's output."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from launcher.diagnosis.catalogue import Signature, Strength
 from launcher.diagnosis.figures import Figures
 from launcher.diagnosis.kinds import Kind
+from launcher.diagnosis.tracebacks import Traceback
+
+# This many lines of progress after an error leave no doubt that the job went on.
+LONG_RUN = 20
 
 # Stands in for the signature of an exception that matches none.
 UNEXPLAINED = Signature(
@@ -12,9 +17,8 @@ UNEXPLAINED = Signature(
 )
 
 
-@dataclass(frozen=True)
-class Moment:
-    """Counts of lines up to some point. They run only while an error is recent, so compare near ones."""
+class Moment(NamedTuple):
+    """Lines counted up to some point. Counting pauses once an error lies a `LONG_RUN` back."""
 
     hits: int = 0
     ordinary: int = 0
@@ -25,15 +29,23 @@ class Moment:
 class Hit:
     line: str
     signature: Signature
-    strength: Strength  # The signature's, or less if the line calls itself a warning.
-    at: Moment = Moment()
-    raised: bool = False
-    chained: bool = False
+    strength: Strength  # The signature's, or less if the line only warns.
+    at: Moment = field(default_factory=Moment)
+    rank: str = ""
+    traceback: Traceback | None = None  # Set if the line names an exception.
+
+    @property
+    def alarming(self) -> bool:
+        """Whether a known signature says that the work has failed."""
+        return (
+            self.strength.fatal and self.signature is not UNEXPLAINED and self.signature.kind is not Kind.NONE
+        )
 
 
 @dataclass(frozen=True)
 class Findings:
-    hits: tuple[Hit, ...] = ()  # The latest of each signature, in order.
-    end: Moment = Moment()
-    last_line: str = ""
-    figures: Figures = Figures()
+    hits: tuple[Hit, ...]  # The latest of each signature, in order.
+    end: Moment
+    last_line: str
+    figures: Figures  # Of the latest memory failure.
+    looks_crowded: bool

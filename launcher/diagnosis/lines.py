@@ -3,18 +3,23 @@
 import re
 
 # A longer line is read as overlapping windows, so that no message is lost at a cut.
-WINDOW = 16384
-_STEP = WINDOW - 1024
+_WINDOW = 16384
+_STEP = _WINDOW - 1024
 
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufeff]"
 _UNPRINTABLE = f"{_ESCAPES}|{_CONTROLS}"
 
-# What torchrun, Open MPI, Ray, Docker Compose, srun and DeepSpeed put before a worker's line.
-_RANK = (
-    r"(?:\[(?:rank|default)?\d+\]: ?|\[\d+,\d+\]<std(?:out|err)>:|\(\w[^()]{0,60}pid=\d+[^()]{0,40}\) "
-    r"|[\w.-]{1,40}[-_]\d+ +\| | {0,3}\d{1,4}: |[a-z][\w.-]{0,40}\d: )+"
+_TIMESTAMP = r"\d{4}-\d\d-\d\dT[\d:.]+Z "
+_RANKS = (
+    r"\[(?:rank|default)?\d+\]: ?",  # PyTorch and torchrun
+    r"\[\d+,\d+\]<std(?:out|err)>:",  # Open MPI
+    r"\(\w[^()]{0,60}pid=\d+[^()]{0,40}\) ",  # Ray
+    r"[\w.-]{1,40}[-_]\d+ +\| ",  # Docker Compose
+    r" {0,3}\d{1,4}: ",  # srun --label
+    r"[a-z\d][a-z\d.-]{0,40}\d: ",  # pdsh, under DeepSpeed
 )
+_PREFIX = f"(?:{_TIMESTAMP})?((?:{'|'.join(_RANKS)}){{0,3}})"
 
 
 class Splitter:
@@ -25,17 +30,20 @@ class Splitter:
 
     def complete(self, chunk: bytes) -> bytes:
         """The lines that this chunk completes, joined by newlines. A carriage return ends a line too."""
-        block, newline, rest = (self.partial + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
-        *full, self.partial = windows(rest)
-        return newline.join((block, b"\n".join(full))) if full else block
+        text = self.partial + chunk.replace(b"\r", b"\n")
+        half = _WINDOW // 2
+        if any(text.find(b"\n", start, start + half) < 0 for start in range(0, len(text) - half + 1, half)):
+            text = b"\n".join(window for line in text.split(b"\n") for window in _windows(line))
+        block, _, self.partial = text.rpartition(b"\n")
+        return block
 
 
-def windows(line: bytes) -> list[bytes]:
+def _windows(line: bytes) -> list[bytes]:
     """The full windows of a line, then the rest. The cuts depend only on where the line starts."""
-    if len(line) < WINDOW:
+    if len(line) < _WINDOW:
         return [line]
-    starts = range(0, len(line) - WINDOW + 1, _STEP)
-    return [*(line[start : start + WINDOW] for start in starts), line[starts[-1] + _STEP :]]
+    starts = range(0, len(line) - _WINDOW + 1, _STEP)
+    return [*(line[start : start + _WINDOW] for start in starts), line[starts[-1] + _STEP :]]
 
 
 def clean(raw: bytes) -> str:
@@ -44,9 +52,11 @@ def clean(raw: bytes) -> str:
     return text if text.isprintable() else re.sub(_UNPRINTABLE, "", text).expandtabs(4)
 
 
-def without_rank(line: str) -> str:
-    prefix = re.match(_RANK, line)
-    return line[prefix.end() :] if prefix else line
+def split_rank(line: str) -> tuple[str, str]:
+    """The label that a launcher put before a worker's line, if any, and the line itself."""
+    prefix = re.match(_PREFIX, line)
+    assert prefix, "every part of the pattern is optional"
+    return prefix[1].strip(), line[prefix.end() :]
 
 
 def excerpt(line: str, around: int = 0, width: int = 600) -> str:

@@ -13,13 +13,13 @@ from launcher.diagnosis.lines import clean
 # The search for literals runs on a skeleton of the text: lower case, without digits and most punctuation.
 # `m` and `k` go too. They end colour codes, which thus vanish at the speed of `bytes.translate`.
 _KEPT = set(string.ascii_letters + ':"\n') - set("mMkK")
-_DROPPED = bytes(byte for byte in range(256) if chr(byte) not in _KEPT | {"_"})
+_DROPPED = bytes(byte for byte in range(256) if chr(byte) not in _KEPT)
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _SHORTEST_ANCHOR = 4
 
 
 def _skeleton(raw: bytes) -> bytes:
-    return raw.translate(_LOWER, _DROPPED + b"_")
+    return raw.translate(_LOWER, _DROPPED)
 
 
 class Matcher:
@@ -53,15 +53,17 @@ class Matcher:
                 numbers.update(n for n, line in enumerate(lines) if _position(signature, line) is not None)
         return sorted(numbers)
 
-    def match(self, line: str) -> tuple[Signature, int] | None:
-        """The first signature that a clean line matches, and where in the line."""
-        found = self._anchors.find_matches_as_indexes(_skeleton(line.encode()), overlapping=True)
-        for number in sorted(
-            {n for anchor, _, _ in found for n in self._users[anchor]}.union(self._unanchored)
-        ):
-            position = _position(self._signatures[number], line)
+    def match(self, line: str, rank: str = "") -> tuple[Signature, int] | None:
+        """The first signature that a clean line matches, and where. A user's may include the rank label."""
+        labelled = f"{rank} {line}" if rank else line
+        found = self._anchors.find_matches_as_indexes(_skeleton(labelled.encode()), overlapping=True)
+        numbers = {number for anchor, _, _ in found for number in self._users[anchor]}
+        for signature in (self._signatures[number] for number in sorted(numbers.union(self._unanchored))):
+            position = _position(signature, line)
+            if position is None and rank and signature.own:
+                position = _position(signature, labelled)
             if position is not None:
-                return self._signatures[number], position
+                return signature, position
         return None
 
 

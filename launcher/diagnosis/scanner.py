@@ -1,27 +1,46 @@
 """Reads an attempt's output as it comes, in bounded memory.
 
-Output is skimmed for a few literals. After a line that holds one, every line is read until the job
-is clearly at work again.
+Output is skimmed for literals. After a line that matters, every line is read until the job is clearly
+at work again.
 """
 
-import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from launcher.diagnosis.catalogue import Signature, Strength
-from launcher.diagnosis.chatter import Tone, tone
-from launcher.diagnosis.findings import UNEXPLAINED, Findings, Hit, Moment
+from launcher.diagnosis.chatter import Tone, says_recovered, softened, tone
+from launcher.diagnosis.figures import MemoryReport, pool_size
+from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit, Moment
 from launcher.diagnosis.kinds import Kind
-from launcher.diagnosis.lines import Splitter, clean, excerpt, windows, without_rank
-from launcher.diagnosis.tracebacks import LANDMARKS, Part, TracebackReader
+from launcher.diagnosis.lines import Splitter, clean, excerpt, split_rank
+from launcher.diagnosis.tracebacks import LANDMARKS, Part, Traceback, TracebackReader
 
 if TYPE_CHECKING:
     from launcher.diagnosis.matcher import Matcher
 
-_SLICE = 1 << 17
-_ATTENTION = 30
+# Small enough to stay in the processor's cache, and to bound what a chunk of short lines can allocate.
+_SLICE = 1 << 16
+# An error earns this much attention, and each later line uses some up. Allocator dumps are very long.
+_ATTENTION = 60_000
+_COST = {
+    Tone.ERROR_TEXT: 1,
+    Tone.ORDINARY: _ATTENTION // 300,
+    Tone.PROGRESS: _ATTENTION // LONG_RUN,
+    Tone.RECOVERY: _ATTENTION // LONG_RUN,
+}
+_PROGRESS = {Tone.ORDINARY: 0, Tone.PROGRESS: 1, Tone.RECOVERY: LONG_RUN}
+_MEMORY_KINDS = (Kind.GPU_OOM, Kind.HOST_OOM)
+
+
+class _Stream:
+    def __init__(self) -> None:
+        self.splitter = Splitter()
+        self.tracebacks = TracebackReader()
+        # The unfinished line from before the last error, such as a progress bar. It is no sign of life.
+        self.stale = b""
 
 
 class Scanner:
@@ -29,70 +48,177 @@ class Scanner:
 
     def __init__(self, signatures: Sequence[Signature]) -> None:
         self._signatures = signatures
-        self._splitters: dict[int, Splitter] = defaultdict(Splitter)
-        self._tracebacks: dict[int, TracebackReader] = defaultdict(TracebackReader)
-        self._hits: dict[str, Hit] = {}
+        self._streams: dict[int, _Stream] = defaultdict(_Stream)
+        self._hits: dict[tuple[str, bool, Strength], Hit] = {}
         self._now = Moment()
         self._attention = 0
-        self.suspicion: Hit | None = None
-        self.first_fatal: Hit | None = None
-        self.cpu_fallback: Hit | None = None
+        self._last_line = b""
+        self._last_failure: Hit | None = None
+        self._memory = MemoryReport()
+        self._memory_at = Moment()
+        self._pool: int | None = None
+        self._on_gpu = False
+        self._suspicion: Hit | None = None
+        self._first_fatal: Hit | None = None
+        self._cpu_fallback: Hit | None = None
 
     def feed(self, chunk: bytes, stream: int = 0) -> None:
+        source = self._streams[stream]
         for start in range(0, len(chunk), _SLICE):
-            if block := self._splitters[stream].complete(chunk[start : start + _SLICE]):
-                self._scan(block, stream)
+            if block := source.splitter.complete(chunk[start : start + _SLICE]):
+                self._scan(block, source)
 
     def finish(self) -> Findings:
-        for stream in list(self._splitters):
+        """Ends any unfinished lines, and returns what all the output showed."""
+        for stream in sorted(self._streams):
             self.feed(b"\n", stream)
-        return Findings(tuple(sorted(self._hits.values(), key=lambda hit: hit.at.hits)), self._now)
+        return Findings(
+            hits=tuple(sorted(self._hits.values(), key=lambda hit: hit.at.hits)),
+            end=self._now,
+            last_line=excerpt(" ".join(clean(self._last_line).split())),
+            figures=self._memory.figures(self._pool),
+            looks_crowded=self._memory.suggests_crowding(self._pool),
+        )
+
+    @property
+    def suspicion(self) -> Hit | None:
+        """A fatal line that no ordinary output has followed. Unfinished lines count, on both sides."""
+        suspicion = self._suspicion
+        for source in self._streams.values():
+            partial = source.splitter.partial
+            if partial == source.stale or not (suspicion or self._matcher.candidates(partial)):
+                continue
+            rank, line = split_rank(clean(partial).rstrip())
+            part = TracebackReader().read(line)
+            if not line or part is Part.FRAME:
+                continue
+            hit = self._identify(line, rank, Traceback() if part is Part.EXCEPTION else None)
+            if hit and hit.alarming:
+                return hit
+            if not hit and tone(line) is not Tone.ERROR_TEXT:
+                suspicion = None
+        return suspicion
+
+    @property
+    def first_fatal(self) -> Hit | None:
+        """The first fatal line of a kind that is worth another attempt."""
+        return self._first_fatal
+
+    @property
+    def cpu_fallback(self) -> Hit | None:
+        """The framework's word that it will not use the GPU, unless any line has shown one in use."""
+        return None if self._on_gpu else self._cpu_fallback
 
     @cached_property
     def _matcher(self) -> "Matcher":
+        # A job that prints nothing never pays for this.
         from launcher.diagnosis.matcher import Matcher
 
         return Matcher(self._signatures, LANDMARKS)
 
-    def _scan(self, block: bytes, stream: int) -> None:
-        candidates = set(self._matcher.candidates(block))
+    def _scan(self, block: bytes, source: _Stream) -> None:
+        if text := block.rstrip():
+            self._last_line = text.rpartition(b"\n")[2].lstrip()
+        candidates = self._matcher.candidates(block)
         if not candidates and not self._attention:
             return
-        for number, line in enumerate(block.split(b"\n")):
-            if self._attention or number in candidates:
-                for window in windows(line):
-                    self._read(clean(window).rstrip(), stream)
+        lines = block.split(b"\n")
+        number = 0
+        while number < len(lines):
+            if not self._attention:
+                following = bisect_left(candidates, number)
+                if following == len(candidates):
+                    return
+                number = candidates[following]
+            if lines[number]:
+                self._read(lines[number], source)
+            number += 1
 
-    def _read(self, line: str, stream: int) -> None:
-        body = without_rank(line)
-        if not body.strip():
+    def _read(self, raw: bytes, source: _Stream) -> None:
+        stale, source.stale = raw == source.stale, b""
+        rank, line = split_rank(clean(raw).rstrip())
+        if not line:
             return
-        reader = self._tracebacks[stream]
-        part = reader.read(body)
+        part = source.tracebacks.read(line)
         if part is Part.FRAME:
             self._attention = _ATTENTION
             return
-        line = " ".join(line.split())
-        match = self._matcher.match(line)
-        if match is None and part is Part.EXCEPTION and not reader.aside:
-            match = UNEXPLAINED, 0
-        now = self._now
-        if match:
-            signature, position = match
-            self._attention = _ATTENTION
-            self._now = Moment(now.hits + 1, now.ordinary, now.progress)
-            strength = signature.strength
-            if strength.fatal and re.search(r"\wWarning: ", line[:position]):
-                strength = Strength.WARNING
-            hit = Hit(
-                excerpt(line, position), signature, strength, now, part is Part.EXCEPTION, reader.chained
+        hit = self._identify(line, rank, source.tracebacks.ended if part is Part.EXCEPTION else None)
+        if hit:
+            self._note_hit(hit, " ".join(line.split()), source)
+        elif self._attention and not stale:
+            self._memory.read_other(" ".join(line.split()))
+            self._note_tone(Tone.ERROR_TEXT if part is Part.EXCEPTION else tone(line))
+
+    def _identify(self, line: str, rank: str, traceback: Traceback | None) -> Hit | None:
+        text = " ".join(line.split())
+        signature, position = self._matcher.match(text, rank) or (None, 0)
+        if traceback and (
+            signature is None or signature.kind is Kind.NONE or signature.strength is Strength.NOTICE
+        ):
+            signature = UNEXPLAINED
+        if signature is None:
+            return None
+        strength = signature.strength
+        if signature is UNEXPLAINED and traceback:
+            # An error in the handler of a known failure, or in some thread, is not what stopped the job.
+            handling = (
+                traceback.chained and self._last_failure and self._last_failure.signature is not UNEXPLAINED
             )
-            self._hits[signature.name] = hit
-            if strength.fatal and signature is not UNEXPLAINED and signature.kind is not Kind.NONE:
-                self.suspicion = hit
-                if signature.kind.retryable:
-                    self.first_fatal = self.first_fatal or hit
-        elif self._attention and (heard := tone(body)) is not Tone.ERROR_TEXT:
-            self._now = Moment(now.hits, now.ordinary + 1, now.progress + (heard is Tone.PROGRESS))
-            self.suspicion = None
-            self._attention -= 1
+            strength = Strength.ECHO if handling or traceback.aside else strength
+        elif not traceback and not signature.own:
+            strength = softened(strength, text, position)
+        shown = excerpt(f"{rank} {text}".lstrip(), len(rank) + position)
+        return Hit(shown, signature, strength, self._now, rank, traceback)
+
+    def _note_hit(self, hit: Hit, text: str, source: _Stream) -> None:
+        signature = hit.signature
+        self._hits[signature.name, signature.own, hit.strength] = hit
+        self._now = self._now._replace(hits=self._now.hits + 1)
+        if signature.tells == "on-gpu":
+            self._on_gpu, self._pool = True, pool_size(text) or self._pool
+        elif signature.tells == "no-gpu":
+            self._cpu_fallback = self._cpu_fallback or hit
+        if hit.strength is Strength.NOTICE or signature.kind is Kind.NONE:
+            if self._attention and (signature.own or tone(text) is Tone.PROGRESS):
+                self._note_tone(tone(text))
+            return
+        self._attention = max(
+            self._attention, _COST[Tone.PROGRESS] if hit.strength is Strength.WARNING else _ATTENTION
+        )
+        if hit.strength.fatal or (hit.traceback and signature is not UNEXPLAINED):
+            self._last_failure = hit
+        if hit.alarming:
+            self._raise_alarm(hit, source)
+        self._note_figures(hit, text)
+        if hit.strength is Strength.WARNING and says_recovered(text):
+            self._note_tone(Tone.RECOVERY)
+
+    def _raise_alarm(self, hit: Hit, source: _Stream) -> None:
+        self._suspicion = hit
+        if hit.signature.kind.retryable:
+            self._first_fatal = self._first_fatal or hit
+        for other in self._streams.values():
+            if other is not source:
+                other.stale = other.splitter.partial
+
+    def _note_figures(self, hit: Hit, text: str) -> None:
+        if not hit.alarming or hit.signature.kind not in _MEMORY_KINDS:
+            self._memory.read_other(text)
+            return
+        if hit.at.progress > self._memory_at.progress + 1:
+            self._memory = MemoryReport()
+        self._memory_at = hit.at
+        self._memory.read_failure(text)
+
+    def _note_tone(self, heard: Tone) -> None:
+        hits, ordinary, progress = self._now
+        self._attention = max(0, self._attention - _COST[heard])
+        if heard is not Tone.ERROR_TEXT:
+            self._now = Moment(hits, ordinary + 1, progress + _PROGRESS[heard])
+            self._suspicion = None
+        if not self._attention:
+            self._now = Moment(hits, ordinary + 1, progress + LONG_RUN)
+            self._suspicion = None
+            for source in self._streams.values():
+                source.tracebacks = TracebackReader()

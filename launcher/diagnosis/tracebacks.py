@@ -1,10 +1,10 @@
 """Follows Python's tracebacks through one stream: what is quoted source, and what was raised."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
-_BUILT_IN = "Value Key Type Index Runtime Attribute Name Import NotFound OS IO Assertion Argument Syntax"
+_COMMON = "Value Key Type Index Runtime Attribute Name Import NotFound OS Assertion Argument Syntax Division"
 # Lines that hold one of these start the reading. A bare "error" would stop at every `mean_squared_error`.
 LANDMARKS = (
     "Traceback (most recent call last)",
@@ -14,18 +14,24 @@ LANDMARKS = (
     "Error in atexit",
     "the above exception",
     "Exception:",
-    "KeyboardInterrupt",
-    *(f"{name}Error:" for name in _BUILT_IN.split()),
+    "errors_impl",
+    *(f"{name}Error:" for name in _COMMON.split()),
 )
 
-_FRAME = r'[\s|]*File "([^"]*)", line \d+,?(?: in (\S+))?'
-_EXCEPTION = r"(?:[\w<>]+\.)*(?:[A-Z]\w*)?(?:Error|Exception|Interrupt)(?::|$| \(see above)"
-_ANY_NAME = r"[A-Za-z_][\w.<>]*(?::|$)"
-_ASIDE = r"Exception ignored|Exception in thread|Error in atexit|Original stack trace|Caused by op"
-_SOURCE = r"\s*(?:raise \w|except[ :]|assert |(?:el)?if .*:$|(?:print|warnings\.warn|logg\w+\.\w+)\(|-+> ?\d+ |│ [❱ ] +\d+ )"
+_HEADER = r"Traceback \(most recent call last\)(?::| ─.*)?$"
+_FRAME = r'[ |>]*File "([^"]*)", line \d+,?(?: in (\S+))?[ *]*$'
+_EXCEPTION = r"(?:[\w<>]+\.)*(?:[A-Z_]\w*(?:Error|Interrupt)|\w*Exception)(?::|$| \(see above)"
+_ANY_NAME = r"(?!WARNING|INFO|ERROR|wandb)[A-Za-z_][\w.<>]*(?::|$)"
+_CHAIN = ("During handling of the above exception", "The above exception was the direct cause")
+_ASIDE = r"Exception ignored (?:in|on|while)|Exception in thread|Error in atexit"
+# Source that has lost its frame, or that IPython or Rich quotes.
+_SOURCE = (
+    r" *(?:raise \w|except\b.*:$|assert |(?:el)?if .*:$|(?:print|warnings\.warn|logg\w+\.\w+)\("
+    r"|-+> *\d+ |│ [❱ ] *\d+ )"
+)
+_NUMBERED_SOURCE = r" +\d+ "
 _KERAS_FILE = r"keras[/\\].*(?:train(?:er|ing)\w*|traceback_utils)\.py"
-_KERAS_CALL = r"\.(?:fit|evaluate|predict)(?:_generator)?\("
-_KERAS_FUNCTION = r"(?:fit|evaluate|predict)(?:_generator|_loop)?$"
+_KERAS_STEP = r"(?:fit|evaluate|predict)(?:_generator|_loop)?"
 
 
 class Part(Enum):
@@ -34,53 +40,55 @@ class Part(Enum):
     EXCEPTION = "the line that names what was raised"
 
 
-@dataclass
-class TracebackReader:
-    """After an EXCEPTION line, the fields describe the traceback that it ended."""
-
+@dataclass(frozen=True)
+class Traceback:
     chained: bool = False  # It was raised while the one before was being handled.
     aside: bool = False  # It came from a thread or a destructor, so it did not end the program.
-    in_keras: bool | None = None
-    _open: bool = False
-    _ended: bool = False
-    _frame_indent: int | None = None
-    _calls_keras: bool = False
+    from_top: bool = False  # It starts at the program's first frame, as an uncaught one does.
+    in_keras: bool | None = None  # None if it shows no frames.
+
+
+class TracebackReader:
+    def __init__(self) -> None:
+        self.ended = Traceback()  # The one whose EXCEPTION line was read last.
+        self._current = Traceback()
+        self._open = False
+        self._frame_indent: int | None = None
+        self._calls_keras = False
 
     def read(self, line: str) -> Part:
-        if self._ended:
-            self.reset()
+        """Takes each non-blank line, without its rank label."""
         indent = len(line) - len(line.lstrip(" |"))
-        frame_indent, self._frame_indent = self._frame_indent, None
+        above, self._frame_indent = self._frame_indent, None
         if frame := re.match(_FRAME, line):
-            self._open, self._frame_indent = True, indent
+            self._frame_indent = indent
             self._note_frame(frame[1], frame[2] or "")
-        elif self._is_exception(line, indent):
-            self._ended = True
+        elif re.match(_EXCEPTION, line[indent:]) or (self._open and above and re.match(_ANY_NAME, line)):
+            self.ended, self._current, self._open = self._current, Traceback(), False
             return Part.EXCEPTION
-        elif (frame_indent is not None and indent > frame_indent) or re.match(_SOURCE, line):
-            self._frame_indent = frame_indent
-            self._calls_keras = self._calls_keras or bool(re.search(_KERAS_CALL, line))
-        elif line.endswith(("(most recent call last):", "(most recent call last)")):
-            self._open, self.in_keras, self._calls_keras = True, None, False
-        elif "the above exception" in line:
-            self.chained = True
-        elif re.match(_ASIDE, line):
-            self.aside = True
+        elif (above is not None and indent > above) or self._looks_like_source(line):
+            self._frame_indent = above
+            self._calls_keras = self._calls_keras or bool(re.search(rf"\.{_KERAS_STEP}\(", line))
+        elif "Traceback" in line and re.search(_HEADER, line):
+            self._open = True
+            if not self._current.chained:
+                self._current = Traceback(aside=self._current.aside)
+        elif line.startswith(_CHAIN, indent):
+            self._current = replace(self.ended, chained=True, in_keras=self.ended.in_keras or None)
+        elif re.search(_ASIDE, line) and "Error: " not in line:
+            self._current = Traceback(aside=True)
         else:
-            self._open = self._open and indent > 0
             return Part.OUTSIDE
         return Part.FRAME
 
-    def reset(self) -> None:
-        self.chained = self.aside = self._open = self._ended = self._calls_keras = False
-        self.in_keras = self._frame_indent = None
-
-    def _is_exception(self, line: str, indent: int) -> bool:
-        if self._open and not indent and re.match(_ANY_NAME, line):
-            return not re.match(r"(?:WARNING|INFO|ERROR|Node|wandb)\b", line)
-        return bool(re.match(_EXCEPTION, line[indent:])) and not line[indent:].startswith("Error")
+    def _looks_like_source(self, line: str) -> bool:
+        return bool(re.match(_SOURCE, line) or (self._open and re.match(_NUMBERED_SOURCE, line)))
 
     def _note_frame(self, path: str, function: str) -> None:
-        # Keras hides its frames behind `error_handler`, so the caller's line has to tell.
-        entered = self._calls_keras or bool(re.match(_KERAS_FUNCTION, function))
-        self.in_keras = bool(self.in_keras or (entered and re.search(_KERAS_FILE, path)))
+        # Keras hides its own frames behind `error_handler`, so the caller's source line has to tell.
+        entered = self._calls_keras or re.fullmatch(_KERAS_STEP, function)
+        in_keras = bool(self._current.in_keras or (entered and re.search(_KERAS_FILE, path)))
+        first = self._open and self._current.in_keras is None
+        from_top = self._current.from_top or (first and function in ("<module>", "_run_module_as_main"))
+        self._current = replace(self._current, in_keras=in_keras, from_top=from_top)
+        self._calls_keras = False

@@ -1,11 +1,27 @@
 """Weighs what was found in an attempt's output against how the attempt ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from launcher.diagnosis import exits, weighing
 from launcher.diagnosis.catalogue import Strength
 from launcher.diagnosis.figures import Figures
-from launcher.diagnosis.findings import UNEXPLAINED, Findings
+from launcher.diagnosis.findings import LONG_RUN, Findings, Hit
 from launcher.diagnosis.kinds import Kind
+
+_MOST_EVIDENCE = 4
+_GPU_MEMORY = (Kind.GPU_OOM, Kind.GPU_INIT)
+
+_BUSY = "Other programs held much of the GPU's memory. Wait for them, or use another card."
+_ALONE = "Nobody else held the GPU, so the job's own processes filled it. Lower the memory fraction."
+_NO_RAM = (
+    "Linux kills a process outright when RAM runs out. Use fewer loader workers or a smaller batch, "
+    "and keep less data in memory."
+)
+_KILLED = "Something killed the job, and it was not the kernel for lack of RAM. Check for a time limit."
+_STALLED = (
+    "The job was ended without having reported an error. See what it was waiting for at the end of its log."
+)
+_UNKNOWN = "No known failure is in the output. Read the end of the log."
 
 
 @dataclass(frozen=True)
@@ -13,32 +29,135 @@ class Circumstances:
     """What lies outside the text. None means unknown."""
 
     exit_code: int | None
-    ended_by_launcher: bool = False
-    oom_killed: bool | None = None
-    crowded: bool | None = None
+    ended_by_launcher: bool = False  # Then the exit code says nothing about the cause.
+    oom_killed: bool | None = None  # The kernel's count of OOM kills rose.
+    crowded: bool | None = None  # NVML saw other programs take much of the card.
 
 
 @dataclass(frozen=True)
 class Verdict:
     kind: Kind
-    evidence: tuple[str, ...]
+    evidence: tuple[str, ...]  # The deciding line comes first.
     advice: str
     figures: Figures
 
 
 def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
+    """Names the kind of an attempt's failure. Pure."""
+    code = None if circumstances.ended_by_launcher else circumstances.exit_code
+    no_figures = Figures(pool=findings.figures.pool)
+    if code == 0:
+        return Verdict(Kind.NONE, (), "", no_figures)
+
+    killed = exits.death(code) == "SIGKILL"
+    if killed and circumstances.oom_killed:
+        return Verdict(Kind.HOST_OOM, (_kernel_evidence(code),), _NO_RAM, no_figures)
+
+    failure = _standing_failure(findings, circumstances)
+    if failure:
+        return _by_signature(weighing.strongest(failure, findings), failure, findings, circumstances)
+    if killed:
+        kind, advice = (
+            (Kind.OTHER, _KILLED) if circumstances.oom_killed is False else (Kind.HOST_OOM, _NO_RAM)
+        )
+        return Verdict(kind, (exits.describe(code),), advice, no_figures)
+
+    exception = _standing_exception(findings, code)
+    if exception:
+        return Verdict(Kind.OTHER, (exception.line,), exception.signature.advice, no_figures)
+    if known := exits.meaning(code):
+        return Verdict(known[0], (exits.describe(code),), known[1], no_figures)
+
+    echo = weighing.last_echo(findings)
+    if echo and circumstances.oom_killed:
+        return Verdict(Kind.HOST_OOM, (_kernel_evidence(None), echo.line), _NO_RAM, no_figures)
+    if warning := weighing.last_warning(findings, crashed=exits.crashed(code), failed=code is not None):
+        return _by_signature(warning, [echo] if echo else [], findings, circumstances)
+    if echo:
+        return Verdict(Kind.OTHER, (echo.line,), echo.signature.advice, no_figures)
+
+    last_line = (findings.last_line,) if findings.last_line else ()
+    if circumstances.ended_by_launcher:
+        return Verdict(Kind.OTHER, last_line, _STALLED, no_figures)
+    if code is None:
+        return Verdict(Kind.NONE, (), "", no_figures)
+    evidence = (exits.describe(code), *last_line) if exits.death(code) or not last_line else last_line
+    return Verdict(Kind.OTHER, evidence, _UNKNOWN, no_figures)
+
+
+def _standing_failure(findings: Findings, circumstances: Circumstances) -> list[Hit]:
+    """The last known failure, unless the job got past it."""
+    failure = weighing.last_failure(findings)
+    if not failure:
+        return []
+    exception = weighing.own_exception(findings)
     code = circumstances.exit_code
-    if code == 0 and not circumstances.ended_by_launcher:
-        return Verdict(Kind.NONE, (), "", findings.figures)
-    fatal = [hit for hit in findings.hits if hit.strength.fatal]
-    if fatal:
-        hit = fatal[-1]
-        if hit.signature is not UNEXPLAINED:
-            hit = next((h for h in fatal if h.strength is Strength.CAUSE), hit)
-        kind = hit.signature.kind
-        if circumstances.crowded and kind in (Kind.GPU_OOM, Kind.GPU_INIT):
-            kind = Kind.GPU_BUSY
-        return Verdict(kind, (hit.line,), hit.signature.advice, findings.figures)
-    if code in (-9, 137) and not circumstances.ended_by_launcher and circumstances.oom_killed is not False:
-        return Verdict(Kind.HOST_OOM, ("The job was killed by SIGKILL.",), "Use less RAM.", findings.figures)
-    return Verdict(Kind.NONE if code is None else Kind.OTHER, (), "", findings.figures)
+    if circumstances.ended_by_launcher:
+        # A worker that swallows its errors goes on printing, and a job that is being ended raises others.
+        went_on = exception and code != 0 and exception.at.ordinary > failure[-1].at.ordinary
+        return [] if went_on else failure
+    if exception and weighing.unrelated(exception, failure):
+        return []
+    uncaught = any(hit.traceback and hit.traceback.from_top for hit in failure)
+    if uncaught and code == 1:
+        return failure
+    # Buffered output and other ranks can print progress after the error that a job exits with.
+    patient = uncaught or (code is not None and not exits.death(code))
+    return (
+        failure
+        if weighing.is_recent(failure[-1], findings, LONG_RUN if patient else weighing.SHORT_RUN)
+        else []
+    )
+
+
+def _standing_exception(findings: Findings, code: int | None) -> Hit | None:
+    exception = weighing.own_exception(findings)
+    if exception is None:
+        return None
+    if exits.crashed(code):
+        return exception if exception.at.ordinary == findings.end.ordinary else None
+    uncaught = exception.traceback and exception.traceback.from_top
+    if code is None:
+        return (
+            exception
+            if weighing.is_recent(exception, findings, LONG_RUN if uncaught else weighing.SHORT_RUN)
+            else None
+        )
+    return exception if uncaught or weighing.is_recent(exception, findings) else None
+
+
+def _by_signature(hit: Hit, related: list[Hit], findings: Findings, circumstances: Circumstances) -> Verdict:
+    signature = hit.signature
+    kind, advice = signature.kind, signature.advice
+    if signature.tells == "sigkill" and circumstances.oom_killed is False:
+        kind, advice = Kind.OTHER, _KILLED
+    elif signature.if_alone and circumstances.crowded is False:
+        kind, advice = signature.if_alone, _ALONE
+    elif kind in _GPU_MEMORY and _crowded(hit, findings, circumstances):
+        kind, advice = Kind.GPU_BUSY, _BUSY
+    lines = dict.fromkeys(line.line for line in (hit, *reversed(related)))
+    return Verdict(kind, tuple(lines)[:_MOST_EVIDENCE], advice, _figures(hit, related, findings))
+
+
+def _crowded(hit: Hit, findings: Findings, circumstances: Circumstances) -> bool:
+    if circumstances.crowded is not None:
+        return circumstances.crowded
+    return findings.looks_crowded and not hit.signature.own
+
+
+def _figures(hit: Hit, related: list[Hit], findings: Findings) -> Figures:
+    figures = findings.figures
+    if hit.signature.kind not in (Kind.GPU_OOM, Kind.HOST_OOM) or hit.strength is Strength.WARNING:
+        figures = Figures(
+            pool=figures.pool, in_keras=figures.in_keras if hit.signature.kind.retryable else None
+        )
+    if figures.in_keras is not None:
+        return figures
+    shown = [
+        h.traceback.in_keras for h in (hit, *related) if h.traceback and h.traceback.in_keras is not None
+    ]
+    return replace(figures, in_keras=any(shown) if shown else None)
+
+
+def _kernel_evidence(code: int | None) -> str:
+    return f"{exits.describe(code) + ' ' if code else ''}The kernel's count of OOM kills rose during the attempt."
