@@ -123,4 +123,15 @@ def _check_regex(name: str, regex: str) -> None:
 
 def catalogue(own: Sequence[Signature] = (), silenced: Collection[str] = ()) -> tuple[Signature, ...]:
     """The signatures in force, in the order in which a line is tried against them."""
-    return (*own, *(signature for signature in shipped() if signature.name not in silenced))
+    return (
+        *own,
+        *(_muted(signature) if signature.name in silenced else signature for signature in shipped()),
+    )
+
+
+def _muted(signature: Signature) -> Signature:
+    """It still claims its lines, or a broader signature further down would fire on them instead."""
+    name = f"silenced {signature.name}"
+    return Signature(
+        name, Kind.NONE, Strength.NOTICE, "", signature.phrases, signature.regex, signature.unless
+    )

@@ -12,7 +12,8 @@
 #            notice   Never decides by itself.
 # explains   Symptoms that take this signature's kind when both are in the output.
 # if_alone   The kind when NVML saw nobody else on the card.
-# tells      no-gpu or on-gpu: where the framework will run. sigkill: a process was killed outright.
+# tells      A fact that the verdict uses: `no-gpu` or `on-gpu` for where the framework runs, `free-memory`,
+#            `sigkill`, `peer` for an echo of another process, or `interrupt`.
 
 # ---- Lines that only sound bad
 
@@ -35,6 +36,7 @@
     - failed call to cuInit ... CUDA_ERROR_NOT_INITIALIZED
     - Omitted potentially buggy algorithm
     - Retry CUDA graph instantiation
+    - since the APIs are compatible
 
 # ---- Where the framework runs
 
@@ -53,11 +55,19 @@
     - "Using device: cuda"
     - Using cuda device
 
+- name: card-memory
+  kind: none
+  strength: notice
+  tells: free-memory
+  advice: No action is needed.
+  text: ["totalMemory: ... freeMemory:", "Free memory:"]
+  regex: '^(totalMemory: .* freeMemory|Free memory): [\d.]+[MG]iB$'
+
 - name: gpu-not-used
   kind: environment
   strength: notice
   tells: no-gpu
-  explains: [cudnn-failed, no-algorithm]
+  explains: [cudnn-failed, no-algorithm, no-session]
   advice: The framework cannot use the GPU. Install the driver, CUDA and cuDNN that its version needs.
   unless: ["RuntimeError", "InternalError", "Check failed"]
   text:
@@ -97,6 +107,13 @@
     - PyTorch no longer supports this GPU
     - requires CUDA_VERSION >= ... PyTorch was compiled
 
+- name: cublas-cannot-run
+  kind: environment
+  strength: notice
+  explains: [cublas-failed]
+  advice: cuBLAS started but could not run, as when CUDA is older than the card. Install a newer build of the framework.
+  text: ["failed to run cuBLAS routine ... CUBLAS_STATUS_EXECUTION_FAILED"]
+
 - name: other-library-not-loaded
   kind: none
   strength: notice
@@ -116,8 +133,7 @@
     - CUDA_ERROR_ASSERT
     - cudaErrorAssert
     - "thread: [ ... Assertion"
-    - ".cu: ... Assertion ` ... failed"
-    - ".h: ... Assertion ` ... failed. The ... expected"
+    - paddle ... Assertion ` ... failed
 
 - name: cuda-after-fork
   kind: other
@@ -164,6 +180,12 @@
     - CUFFT_INVALID_SIZE
     - invalid device ordinal
     - Duplicate GPU detected
+
+- name: shared-memory-refused
+  kind: other
+  strength: cause
+  advice: The job may not create shared memory. Check the permissions of /dev/shm.
+  text: [shm_open failed ... Permission denied]
 
 - name: shared-memory
   kind: host_oom
@@ -270,6 +292,13 @@
     - FlashAttention only supports Ampere GPUs or newer
     - only supports devices of CUDA Capability
     - Bfloat16 is only supported on GPUs with compute capability
+    - named symbol not found
+    - cuBLAS API failed with status 15
+    - Code object build failed
+    - HIPRTC_ERROR_COMPILATION
+    - hipErrorInvalidImage
+    - is not defined for option 'gpu-name'
+    - Unsupported .version
 
 - name: cuda-compiler
   kind: environment
@@ -290,6 +319,10 @@
     - "Error: CUDA_HOME environment variable is not set"
     - CUDA_HOME does not exist, unable to compile
     - "Error: Ninja is required"
+    - "Error: ... JIT compilation failed"
+    - "Error: ... Could not find MSVC"
+    - "Error: ... Cannot find a working triton installation"
+    - unsupported GNU version
     - "Error: ... Failed to find C compiler"
     - detected CUDA version ... mismatches the version
     - does not match the version torch was compiled with
@@ -300,8 +333,9 @@
 - name: host-memory
   kind: host_oom
   strength: fatal
-  advice: The machine's RAM ran out. Use a smaller batch or fewer loader workers, and keep less data in memory.
-  unless: [not a failure]
+  advice: &less-ram >-
+    The machine's RAM ran out. Use a smaller batch or fewer loader workers, and keep less data in memory.
+  unless: [The caller indicates, static TLS]
   text:
     - by allocator cpu
     - by allocator mklcpu
@@ -320,6 +354,16 @@
     - unable to mmap ... Cannot allocate memory
     - "fork: Cannot allocate memory"
     - paging file is too small
+    - page file is too small
+    - DLL load failed ... 页面文件太小
+    - DLL load failed ... 内存资源不足
+    - DLL load failed ... ページング ファイルが小さすぎる
+    - DLL load failed ... 페이징 파일이 너무 작
+    - DLL load failed ... Auslagerungsdatei ist zu klein
+    - DLL load failed ... fichier de pagination est insuffisant
+    - DLL load failed ... archivo de paginación es demasiado pequeño
+    - DLL load failed ... Файл подкачки слишком мал
+    - Not enough storage is available to
     - "[WinError 1455]"
     - "[WinError 8]"
     - "[WinError 1450]"
@@ -332,6 +376,13 @@
     - memory allocation of ... bytes failed
     - Failed to allocate memory for the batch of component
     - Failed to allocate host memory
+    - unable to mmap memory
+    - C10 Out of Memory
+    - can't allocate region
+    - "Error: ... Unable to allocate ... for array"
+    - cannot allocate memory for thread-local data
+    - Windows error 1455
+    - "error code: <1455>"
     - Fail to alloc memory of ... size, error code is 12
     - Failed to allocate CPU Memory
     - due to the node running low on memory
@@ -379,6 +430,9 @@
     - "Error: ... Unable to use CUDA because of the following issues"
     - CuPy is not correctly installed
     - NvvmSupportError
+    - CUDA_PATH is set but CUDA wasn't able to be loaded
+    - Failed to load library ... onnxruntime_providers_cuda
+    - nvmlInit_v2_() INTERNAL ASSERT FAILED
 
 - name: card-taken
   kind: gpu_busy
@@ -465,9 +519,9 @@
 
 - name: no-gpu
   kind: environment
-  strength: fatal
+  strength: symptom
   advice: The framework finds no GPU. Check `nvidia-smi`, CUDA_VISIBLE_DEVICES, and that this is its GPU build.
-  regex: "Error|ERROR|Exception|error|failed|FAIL|^Found no|^NVIDIA-SMI"
+  regex: "Error|ERROR|Exception|error|failed|FAIL|^Found no|^NVIDIA-SMI|^No OpKernel|ARGUMENT|^Failed"
   text:
     - not compiled with CUDA
     - not compiled with GPU support
@@ -487,7 +541,7 @@
     - CudaSupportError
     - communicate with the NVIDIA driver
     - Failed to initialize NVML
-    - Unable to initialize backend
+    - "Error: Unable to initialize backend"
     - "Unknown backend: 'gpu' requested"
     - no supported devices found for platform CUDA
     - No supported gpu backend found
@@ -498,6 +552,15 @@
     - Cannot use GPU version in CPU-only
     - Compile with USE_CUDA=1
     - GPU Tree Learner was not enabled
+    - No OpKernel was registered to support Op 'Cudnn
+    - No OpKernel was registered to support Op 'Nccl
+    - Could not satisfy explicit device specification ... no devices matching
+    - "requested gpu: ... But your machine only has"
+    - Invalid CUDA 'device= ... requested
+    - only supports NHWC ... on device type CPU
+    - only supports the NHWC tensor format on the CPU
+    - CUDA is not available
+    - Cannot access accelerator device when none is available
 
 # ---- Memory outside the framework's pool
 
@@ -517,6 +580,7 @@
     - HIPBLAS_STATUS_ALLOC_FAILED
     - rocblas_status_memory_error
     - miopenStatusAllocFailed
+    - error before creating cudnn handle ... out of memory
     - Failed to load in-memory CUBIN ... OUT_OF_MEMORY
     - Failed to load PTX text ... OUT_OF_MEMORY
     - failed to get PTX kernel ... OUT_OF_MEMORY
@@ -551,10 +615,18 @@
     - CUSOLVER_STATUS_NOT_INITIALIZED
     - CUSPARSE_STATUS_NOT_INITIALIZED
     - CURAND_STATUS_INITIALIZATION_FAILED
-    - CUSOLVER_STATUS_INTERNAL_ERROR ... Create
     - gpusolverDnCreate ... failed
     - cusolverDnCreate ... failed
     - cuSolver internal error
+    - cuSolver has not been initialized
+    - Cublas create handle fail
+    - CUSOLVER_STATUS_INTERNAL_ERROR
+    - cuBlas has not been initialized
+    - cuSolver allocation failed
+    - cuBlas resource allocation failed
+    - could not create miopen handle
+    - cannot create Cublas handle
+    - Cannot create Curand generator
     - gpublasCreate ... failed
     - cublasCreate ... failed
     - "cublas runtime error : library not initialized"
@@ -573,7 +645,8 @@
   advice: &smaller >-
     The work does not fit in the GPU's memory. Use a smaller batch, smaller inputs or a card with more memory.
   text:
-    - ran out of memory ... this is not a failure
+    - ran out of memory ... The caller indicates
+    - algorithm_picker ... out of memory
     - "Garbage collection: deallocate free memory regions"
     - failed with OOM on device
     - pytorch allocator cache flushes
@@ -607,6 +680,7 @@
   advice: *smaller
   text:
     - Allocator ( ... ran out of memory trying
+    - Ran out of memory trying ... See logs for memory state
     - OOM when allocating ... by allocator
     - EigenAllocator for GPU ran out of memory
 
@@ -630,7 +704,7 @@
   strength: fatal
   advice: *smaller
   text:
-    - Out of memory while trying to allocate
+    - of memory while trying to allocate
     - Failed to allocate request for
     - Ran out of memory in memory space
     - Error allocating device buffer
@@ -667,6 +741,11 @@
     - kIOGPUCommandBufferCallbackErrorOutOfMemory
     - "[metal::malloc]"
     - No available memory for the cache blocks
+    - enforce allocating <= available failed
+    - DeviceMemoryAllocator fail to allocate memory
+    - CNMEM_STATUS_OUT_OF_MEMORY
+    - NVML_SUCCESS == r INTERNAL ASSERT FAILED
+    - NVML_SUCCESS == ... nvmlDeviceGetHandleByPciBusId
 
 - name: tensor-not-allocated
   kind: gpu_oom
@@ -747,6 +826,18 @@
   advice: cuDNN is missing or does not suit this framework. Install the version that the framework was built with.
   text: [DNN library is not found, GET was unable to find an engine]
 
+- name: old-cublas
+  kind: environment
+  strength: symptom
+  advice: This nearly always means a CUDA that is older than the card. Install a newer build of the framework.
+  text: ["cublas runtime error : the GPU program failed to execute"]
+
+- name: no-session
+  kind: gpu_busy
+  if_alone: gpu_init
+  strength: symptom
+  advice: TensorFlow could not open the GPU, usually because it is full. Wait, or use another card.
+  text: ["InternalError: Failed to create session"]
 - name: gpu-out-of-memory
   kind: gpu_oom
   strength: symptom
@@ -763,10 +854,24 @@
     - MEM_OBJECT_ALLOCATION_FAILURE
     - OUT_OF_DEVICE_MEMORY
 
+- name: gpu-allocation-failed
+  kind: gpu_oom
+  strength: symptom
+  advice: *smaller
+  regex: '^(?=.*(Error|ERROR|Exception))(?=.*(?i:cuda|gpu|\bhip|vram|device mem))|^failed to allocate memory$'
+  text:
+    - failed to allocate
+    - unable to allocate
+    - could not allocate
+    - cannot allocate
+    - allocation failed
+    - not enough memory
+    - insufficient memory
+
 - name: memory-error
   kind: host_oom
   strength: symptom
-  advice: The machine's RAM ran out. Use a smaller batch or fewer loader workers, and keep less data in memory.
+  advice: *less-ram
   regex: 'MemoryError(:|$|\(| in )|bad_alloc|bad allocation|[Ee]rror.*[Oo]ut of memory'
   text: [MemoryError, "std::bad_alloc", bad allocation, out of memory]
 
@@ -774,7 +879,7 @@
   kind: host_oom
   strength: symptom
   tells: sigkill
-  advice: >-
+  advice: &killed >-
     A process was killed outright, which is what Linux does when RAM runs out. Use fewer loader workers or a smaller
     batch, and keep less data in memory.
   text:
@@ -792,11 +897,16 @@
   kind: host_oom
   strength: symptom
   tells: sigkill
-  advice: >-
-    The job was killed outright, which is what Linux does when RAM runs out. Use fewer loader workers or a smaller
-    batch, and keep less data in memory.
+  advice: *killed
   text: [Killed]
   regex: '(^|[\d\]]|\d: )Killed(: 9)?$|(line \d+:|^\[\d\]\+?) (\d+ )?[Kk]illed\b|^zsh: killed'
+
+- name: rank-killed
+  kind: host_oom
+  strength: warning
+  tells: sigkill
+  advice: *killed
+  text: [Signal 9 (SIGKILL) received by PID]
 
 - name: cuda-unknown-error
   kind: gpu_fault
@@ -804,6 +914,10 @@
   advice: The driver stopped answering. Use another card, or reboot; `dmesg` may say why.
   text:
     - "CUDA error: unknown error"
+    - Cuda failure 999
+    - "CUDA driver error: unknown error"
+    - could not synchronize ... CUDA_ERROR_UNKNOWN
+    - CPU Memcpy failed
     - "cuda runtime error (30) : unknown error"
     - "cuda runtime error (999) : unknown error"
     - Error polling for event status
@@ -818,6 +932,11 @@
     - "Error: ... cannot open shared object file"
     - error while loading shared libraries
     - "Error: ... undefined symbol"
+    - cannot allocate memory in static TLS block
+    - cannot find -lcu
+    - "cuda_runtime.h: No such file"
+    - "Error: ... compiled using NumPy 1.x"
+    - "Error: ... requires the ... library but it was not found"
     - symbol lookup error
     - "Error: ... version `GLIBC"
     - "Error: ... version `CXXABI"
@@ -887,16 +1006,24 @@
     - XGBoostError
     - MXNetError
     - The following operation failed in the TorchScript interpreter
+    - "Error: CUDNN_STATUS"
+    - "Error: miopenStatus"
+    - EnforceNotMet
 
 - name: peer-failed
   kind: other
   strength: echo
+  tells: peer
   advice: Another process of the job failed or stopped answering. Its own error should be earlier in the log.
   text:
     - ChildFailedError
     - ProcessRaisedException
     - ProcessExitedException
     - terminated with the following error
+    - terminated with exit code
+    - terminated with signal
+    - background workers are no longer alive
+    - is closed and has insufficient elements
     - CalledProcessError
     - "Error: Caught ... in DataLoader worker"
     - "Error: Caught ... in replica"
@@ -933,6 +1060,7 @@
 - name: interrupted
   kind: other
   strength: echo
+  tells: interrupt
   advice: The job was interrupted.
   text: [KeyboardInterrupt, SystemExit]
   regex: '(KeyboardInterrupt|SystemExit)(:.*)?$'

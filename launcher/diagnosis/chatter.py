@@ -18,12 +18,13 @@ _NATIVE_LOG = r"\.(?:cc|cpp|cu|h|c):\d+(?:\](?! Iteration)|$)"
 _BAR = r"^ *\d+/(?:\d+|unknown) (?:[\[━]|- |\d+s)|\d%\||\d ?(?:it/s|s/it|[mu]?s/step)"
 _COUNTER = (
     r"\b(?:epoch|step|iter|iteration|batch|update|episode)s?\b['\" :=#\[(]{0,4}\d"
-    r"|(?:loss|acc|accuracy)['\"]?[ :=]+-?\d"
+    r"|(?:loss|acc|accuracy)['\"]?[ :=]+-?\d|(?:err|error|mse|mae|reward|score)['\"]?[ :=]+-?\d+\.\d"
 )
 _RECOVERY = (
-    r"\b(?:recovered|attempting to recover|handled|retrying|continuing|carrying on|resuming|falling back"
-    r"|trying (?:again|with|batch|a smaller)|skip(?:ping|ped)(?: \w+)? (?:batch|step|sample|iteration)"
-    r"|(?<!try )(?<!consider )(?<!by )(?:reducing|halving|decreasing|lowering)(?: the)? batch)"
+    r"\b(?:recovered|attempting to recover|handled|continuing|carrying on|resuming|retrying(?! \(retry)"
+    r"|falling back(?! to default alg)|trying (?:again|with|batch|a smaller)"
+    r"|skip(?:ping|ped)(?: \w+)? (?:batch|step|sample|iteration)"
+    r"|(?:reducing|halving|decreasing|lowering)(?: the)? batch(?:[ _]size)?(?: to| from| and)? \d)"
 )
 _FAILURE = r"fail|exception|traceback|abort|fatal|terminat|\[\[|^wandb:"
 _ERROR_TEXT = (
@@ -36,7 +37,7 @@ _ERROR_TEXT = (
     r"^(?:please|try|consider|see|note|for (?:more|debugging|simplicity)|to (?:see|debug|ignore)|if) ",
     r"^\d\. if |^killing subprocess|^srun:|^slurmstepd|^mpirun|exit(?:ed with)? code",
 )
-_WARNING = r"[a-z]Warning\b|\bWARN(?:ING)?\b|\b[Ww]arning\b"
+_WARNING = r"(?:[a-z]Warning|WARN(?:ING)?|\b[Ww]arning)\b(?!.*\bERROR:)"
 _HEDGE = (
     r"\b(?:if|in case|may|might|can|could(?! not)|would|avoid\w*|prevent\w*|risk|hint|tips?|otherwise"
     r"|no|when you)\b[^:;.]*$|\b(?:hint|tips?|note):"

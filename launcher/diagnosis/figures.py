@@ -20,11 +20,15 @@ _IN_USE = (
 _TOTAL = ("SIZE total capacity", "total capaci?ty of SIZE")
 _LIMIT = ("SIZE allowed", "(?:max allowed|limit set to): SIZE", *_TOTAL)
 _OTHER_FRAMEWORK = r"(?i)torch|jax|cupy|paddle|onnx|xgboost|mxnet|(?:CUDA|HIP|XPU|backend) out of memory"
-_KERAS_OP = r"__inference_(?:(?:train|test|predict|distributed)_function|\w+_step_on_(?:iterator|data))|\bcompile_loss/"
+_KERAS_OP = (
+    r"__inference_(?:(?:train|test|predict|distributed)_function|\w+_step_on_(?:iterator|data))"
+    r"|\bcompile_loss/"
+)
 _BYTES_PER_ITEM = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int32": 4, "int64": 8, "uint8": 1}
 # A terminal or Rich may wrap PyTorch's message over this many more lines.
 _WRAPPED_LINES = 5
-_SMALLEST_USEFUL_POOL = 400 * _MIB
+# No training card is this small, so others must have held the rest.
+_SMALLEST_CARD = 512 * _MIB
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,8 @@ class MemoryReport:
         if self._wrapped:
             self._message += " " + text
             self._wrapped -= 1
-        if text.startswith(("Limit:", "InUse:")):
-            self._stats[text[:5]] = _size(text, ": SIZE")
+        if stat := re.search(r"(?:^|Stats: )(Limit|InUse)(: .*)", text):
+            self._stats[stat[1]] = _size(stat[2], ": SIZE")
         self._read_op(text)
 
     def _read_op(self, text: str) -> None:
@@ -82,21 +86,18 @@ class MemoryReport:
         limit = _size(self._message, *_LIMIT) or self._stats.get("Limit")
         return Figures(self._requested, in_use, limit, pool, self._shape, self._in_keras)
 
-    def suggests_crowding(self, pool: int | None) -> bool:
-        """Whether the figures leave most of the card to other programs, and the job would fit without them."""
+    def suggests_crowding(self, room: int | None) -> bool:
+        """Whether others seem to have held most of the card. `room` is what TensorFlow found at its start."""
         total = _size(self._message, *_TOTAL)
         free = _size(self._message, "SIZE (?:is )?free")
         own = self._held_by_pytorch()
         if total is None or free is None or own is None:
-            return pool is not None and pool < _SMALLEST_USEFUL_POOL
-        others = total - free - own
+            return room is not None and room < _SMALLEST_CARD
         requested = self._requested or 0
-        # The job's own context and libraries are among `others`, and they can take over a gigabyte.
-        return (
-            others > max(total / 2, 2560 * _MIB)
-            and free < 2 * requested + 512 * _MIB
-            and own + requested < total
-        )
+        card_is_full = free < 2 * requested + 512 * _MIB
+        would_fit_alone = own + requested < total
+        # The job's own context and libraries hide among the others, and can take over a gigabyte.
+        return card_is_full and would_fit_alone and total - free - own > max(total / 2, 2560 * _MIB)
 
     def _held_by_pytorch(self) -> int | None:
         allocated = _size(self._message, *_IN_USE)
@@ -110,6 +111,11 @@ class MemoryReport:
 def pool_size(line: str) -> int | None:
     """The limit that TensorFlow announces when it creates a device."""
     return _size(line, "with SIZE memory")
+
+
+def free_size(line: str) -> int | None:
+    """The free memory that TensorFlow 1 announces when it finds a card."""
+    return _size(line, "[Mm]emory: SIZE$")
 
 
 def _size(text: str, *patterns: str) -> int | None:

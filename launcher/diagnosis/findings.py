@@ -35,6 +35,15 @@ class Hit:
     traceback: Traceback | None = None  # Set if the line names an exception.
 
     @property
+    def aside(self) -> bool:
+        return bool(self.traceback and self.traceback.aside)
+
+    @property
+    def uncaught(self) -> bool:
+        """Whether it looks like the exception that ended a program."""
+        return bool(self.traceback and self.traceback.from_top)
+
+    @property
     def alarming(self) -> bool:
         """Whether a known signature says that the work has failed."""
         return (

@@ -1,7 +1,6 @@
 """Finds signatures: first the few lines of a block that could match, then what each one matches."""
 
 import re
-import string
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -11,14 +10,18 @@ from launcher.diagnosis.catalogue import Signature, comparable
 from launcher.diagnosis.lines import clean
 
 # The search for literals runs on a skeleton of the text: lower case, without digits and most punctuation.
-# `m` and `k` go too. They end colour codes, which thus vanish at the speed of `bytes.translate`.
-_KEPT = set(string.ascii_letters + ':"\n') - set("mMkK")
-_DROPPED = bytes(byte for byte in range(256) if chr(byte) not in _KEPT)
-_LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
+# `m` goes too. It ends colour codes, which thus vanish at the speed of `bytes.translate`.
+_LETTERS = bytes(range(ord("a"), ord("z") + 1))
+_KEPT = (_LETTERS + _LETTERS.upper()).translate(None, b"mM") + b':"\n'
+_DROPPED = bytes(range(256)).translate(None, _KEPT)
+_LOWER = bytes.maketrans(_LETTERS.upper(), _LETTERS)
+_ERASE_LINE = b"\x1b[K"  # grep and gcc send it after each colour
 _SHORTEST_ANCHOR = 4
 
 
 def _skeleton(raw: bytes) -> bytes:
+    if b"\x1b" in raw:
+        raw = raw.replace(_ERASE_LINE, b"")
     return raw.translate(_LOWER, _DROPPED)
 
 

@@ -5,14 +5,13 @@ at work again.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from launcher.diagnosis.catalogue import Signature, Strength
 from launcher.diagnosis.chatter import Tone, says_recovered, softened, tone
-from launcher.diagnosis.figures import MemoryReport, pool_size
+from launcher.diagnosis.figures import MemoryReport, free_size, pool_size
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit, Moment
 from launcher.diagnosis.kinds import Kind
 from launcher.diagnosis.lines import Splitter, clean, excerpt, split_rank
@@ -41,6 +40,7 @@ class _Stream:
         self.tracebacks = TracebackReader()
         # The unfinished line from before the last error, such as a progress bar. It is no sign of life.
         self.stale = b""
+        self.last_line = b""
 
 
 class Scanner:
@@ -48,7 +48,7 @@ class Scanner:
 
     def __init__(self, signatures: Sequence[Signature]) -> None:
         self._signatures = signatures
-        self._streams: dict[int, _Stream] = defaultdict(_Stream)
+        self._streams: dict[int, _Stream] = {}  # The one that was fed last comes last.
         self._hits: dict[tuple[str, bool, Strength], Hit] = {}
         self._now = Moment()
         self._attention = 0
@@ -57,13 +57,14 @@ class Scanner:
         self._memory = MemoryReport()
         self._memory_at = Moment()
         self._pool: int | None = None
+        self._free: int | None = None
         self._on_gpu = False
         self._suspicion: Hit | None = None
         self._first_fatal: Hit | None = None
         self._cpu_fallback: Hit | None = None
 
     def feed(self, chunk: bytes, stream: int = 0) -> None:
-        source = self._streams[stream]
+        source = self._streams[stream] = self._streams.pop(stream, None) or _Stream()
         for start in range(0, len(chunk), _SLICE):
             if block := source.splitter.complete(chunk[start : start + _SLICE]):
                 self._scan(block, source)
@@ -77,7 +78,7 @@ class Scanner:
             end=self._now,
             last_line=excerpt(" ".join(clean(self._last_line).split())),
             figures=self._memory.figures(self._pool),
-            looks_crowded=self._memory.suggests_crowding(self._pool),
+            looks_crowded=self._memory.suggests_crowding(self._free or self._pool),
         )
 
     @property
@@ -86,17 +87,11 @@ class Scanner:
         suspicion = self._suspicion
         for source in self._streams.values():
             partial = source.splitter.partial
-            if partial == source.stale or not (suspicion or self._matcher.candidates(partial)):
-                continue
-            rank, line = split_rank(clean(partial).rstrip())
-            part = TracebackReader().read(line)
-            if not line or part is Part.FRAME:
-                continue
-            hit = self._identify(line, rank, Traceback() if part is Part.EXCEPTION else None)
-            if hit and hit.alarming:
-                return hit
-            if not hit and tone(line) is not Tone.ERROR_TEXT:
-                suspicion = None
+            if partial != source.stale and partial:
+                suspicion = self._peek(partial, suspicion)
+            elif suspicion is not self._suspicion and suspicion:
+                # The fatal line is unfinished, and this stream has spoken since.
+                suspicion = self._peek(source.last_line, suspicion)
         return suspicion
 
     @property
@@ -116,9 +111,22 @@ class Scanner:
 
         return Matcher(self._signatures, LANDMARKS)
 
+    def _peek(self, raw: bytes, suspicion: Hit | None) -> Hit | None:
+        """What a line would make of a suspicion, without taking note of it."""
+        if not (suspicion or self._matcher.candidates(raw)):
+            return None
+        rank, line = split_rank(clean(raw).rstrip())
+        part = TracebackReader().read(line)
+        if not line or part is Part.FRAME:
+            return suspicion
+        hit = self._identify(line, rank, Traceback() if part is Part.EXCEPTION else None)
+        if hit and hit.alarming:
+            return hit
+        return suspicion if hit or tone(line) is Tone.ERROR_TEXT else None
+
     def _scan(self, block: bytes, source: _Stream) -> None:
         if text := block.rstrip():
-            self._last_line = text.rpartition(b"\n")[2].lstrip()
+            self._last_line = source.last_line = text.rpartition(b"\n")[2].lstrip()
         candidates = self._matcher.candidates(block)
         if not candidates and not self._attention:
             return
@@ -177,6 +185,8 @@ class Scanner:
         self._now = self._now._replace(hits=self._now.hits + 1)
         if signature.tells == "on-gpu":
             self._on_gpu, self._pool = True, pool_size(text) or self._pool
+        elif signature.tells == "free-memory":
+            self._free = max(self._free or 0, free_size(text) or 0)
         elif signature.tells == "no-gpu":
             self._cpu_fallback = self._cpu_fallback or hit
         if hit.strength is Strength.NOTICE or signature.kind is Kind.NONE:

@@ -8,7 +8,7 @@ _COMMON = "Value Key Type Index Runtime Attribute Name Import NotFound OS Assert
 # Lines that hold one of these start the reading. A bare "error" would stop at every `mean_squared_error`.
 LANDMARKS = (
     "Traceback (most recent call last)",
-    'File "',
+    '.py", line',
     "Exception ignored",
     "Exception in thread",
     "Error in atexit",

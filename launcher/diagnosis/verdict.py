@@ -17,6 +17,7 @@ _NO_RAM = (
     "Linux kills a process outright when RAM runs out. Use fewer loader workers or a smaller batch, "
     "and keep less data in memory."
 )
+_OOM_KILLS = "The kernel's count of OOM kills rose during the attempt."
 _KILLED = "Something killed the job, and it was not the kernel for lack of RAM. Check for a time limit."
 _STALLED = (
     "The job was ended without having reported an error. See what it was waiting for at the end of its log."
@@ -40,6 +41,7 @@ class Verdict:
     evidence: tuple[str, ...]  # The deciding line comes first.
     advice: str
     figures: Figures
+    signature: str = ""  # The name of the signature that decided, if one did.
 
 
 def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
@@ -51,7 +53,7 @@ def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
 
     killed = exits.death(code) == "SIGKILL"
     if killed and circumstances.oom_killed:
-        return Verdict(Kind.HOST_OOM, (_kernel_evidence(code),), _NO_RAM, no_figures)
+        return Verdict(Kind.HOST_OOM, (exits.describe(code), _OOM_KILLS), _NO_RAM, no_figures)
 
     failure = _standing_failure(findings, circumstances)
     if failure:
@@ -70,10 +72,10 @@ def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
 
     echo = weighing.last_echo(findings)
     if echo and circumstances.oom_killed:
-        return Verdict(Kind.HOST_OOM, (_kernel_evidence(None), echo.line), _NO_RAM, no_figures)
+        return Verdict(Kind.HOST_OOM, (_OOM_KILLS, echo.line), _NO_RAM, no_figures)
     if warning := weighing.last_warning(findings, crashed=exits.crashed(code), failed=code is not None):
         return _by_signature(warning, [echo] if echo else [], findings, circumstances)
-    if echo:
+    if echo and not (echo.aside and circumstances.exit_code is None):
         return Verdict(Kind.OTHER, (echo.line,), echo.signature.advice, no_figures)
 
     last_line = (findings.last_line,) if findings.last_line else ()
@@ -90,40 +92,40 @@ def _standing_failure(findings: Findings, circumstances: Circumstances) -> list[
     failure = weighing.last_failure(findings)
     if not failure:
         return []
+    last = failure[-1]
     exception = weighing.own_exception(findings)
     code = circumstances.exit_code
     if circumstances.ended_by_launcher:
         # A worker that swallows its errors goes on printing, and a job that is being ended raises others.
-        went_on = exception and code != 0 and exception.at.ordinary > failure[-1].at.ordinary
-        return [] if went_on else failure
-    if exception and weighing.unrelated(exception, failure):
+        return [] if exception and code != 0 and exception.at.ordinary > last.at.ordinary else failure
+    if (exception and weighing.unrelated(exception, failure)) or weighing.outlived(failure, findings):
         return []
-    uncaught = any(hit.traceback and hit.traceback.from_top for hit in failure)
+    if exits.death(code) == "SIGKILL":
+        # A missing library kills nobody. A job that hangs after running out of memory is often killed.
+        fits = last.signature.kind.retryable or last.strength is Strength.CAUSE
+        return failure if fits and weighing.is_recent(last, findings, 1) else []
+    uncaught = any(hit.uncaught for hit in failure)
     if uncaught and code == 1:
         return failure
     # Buffered output and other ranks can print progress after the error that a job exits with.
     patient = uncaught or (code is not None and not exits.death(code))
-    return (
-        failure
-        if weighing.is_recent(failure[-1], findings, LONG_RUN if patient else weighing.SHORT_RUN)
-        else []
-    )
+    return failure if weighing.is_recent(last, findings, LONG_RUN if patient else weighing.SHORT_RUN) else []
 
 
 def _standing_exception(findings: Findings, code: int | None) -> Hit | None:
+    """The script's own last exception, unless the job got past it."""
     exception = weighing.own_exception(findings)
     if exception is None:
         return None
     if exits.crashed(code):
-        return exception if exception.at.ordinary == findings.end.ordinary else None
-    uncaught = exception.traceback and exception.traceback.from_top
-    if code is None:
-        return (
-            exception
-            if weighing.is_recent(exception, findings, LONG_RUN if uncaught else weighing.SHORT_RUN)
-            else None
+        stands = exception.at.ordinary == findings.end.ordinary
+    elif code is None:
+        stands = weighing.is_recent(
+            exception, findings, LONG_RUN if exception.uncaught else weighing.SHORT_RUN
         )
-    return exception if uncaught or weighing.is_recent(exception, findings) else None
+    else:
+        stands = (exception.uncaught and code == 1) or weighing.is_recent(exception, findings)
+    return exception if stands else None
 
 
 def _by_signature(hit: Hit, related: list[Hit], findings: Findings, circumstances: Circumstances) -> Verdict:
@@ -136,7 +138,8 @@ def _by_signature(hit: Hit, related: list[Hit], findings: Findings, circumstance
     elif kind in _GPU_MEMORY and _crowded(hit, findings, circumstances):
         kind, advice = Kind.GPU_BUSY, _BUSY
     lines = dict.fromkeys(line.line for line in (hit, *reversed(related)))
-    return Verdict(kind, tuple(lines)[:_MOST_EVIDENCE], advice, _figures(hit, related, findings))
+    evidence = tuple(lines)[:_MOST_EVIDENCE]
+    return Verdict(kind, evidence, advice, _figures(hit, related, findings), signature.name)
 
 
 def _crowded(hit: Hit, findings: Findings, circumstances: Circumstances) -> bool:
@@ -157,7 +160,3 @@ def _figures(hit: Hit, related: list[Hit], findings: Findings) -> Figures:
         h.traceback.in_keras for h in (hit, *related) if h.traceback and h.traceback.in_keras is not None
     ]
     return replace(figures, in_keras=any(shown) if shown else None)
-
-
-def _kernel_evidence(code: int | None) -> str:
-    return f"{exits.describe(code) + ' ' if code else ''}The kernel's count of OOM kills rose during the attempt."

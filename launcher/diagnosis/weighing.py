@@ -62,33 +62,51 @@ def _crash_after_failure(fault: Hit, failure: list[Hit]) -> bool:
     )
 
 
+def outlived(failure: list[Hit], findings: Findings) -> bool:
+    """Whether the job trained on after this failure, and then its framework failed in some other way."""
+    return any(
+        echo.traceback
+        and not echo.signature.tells
+        and echo.at.progress - failure[-1].at.progress >= SHORT_RUN
+        for echo in _echoes(findings)
+    )
+
+
 def last_warning(findings: Findings, *, crashed: bool, failed: bool) -> Hit | None:
     """A warning that a crash or an echo followed with no training between, or a job's own parting words."""
+    echoes = [echo for echo in _echoes(findings) if echo.signature.tells != "interrupt"]
     for hit in reversed(findings.hits):
         if hit.strength is not Strength.WARNING or hit.signature.kind is Kind.NONE:
             continue
-        echoes = [echo for echo in findings.hits if _is_echo(echo) and echo.at.hits > hit.at.hits]
-        if any(echo.at.progress == hit.at.progress for echo in echoes):
+        # torchrun names the signal that killed a rank below its own exception.
+        after = 0 if hit.signature.tells == "sigkill" else hit.at.hits
+        if any(echo.at.hits >= after and echo.at.progress == hit.at.progress for echo in echoes):
             return hit
         if crashed and findings.end.progress == hit.at.progress:
             return hit
-        parting = (
-            hit.signature.strength.fatal or hit.signature.own
-        ) and findings.end.ordinary == hit.at.ordinary
-        if failed and parting and "Warning: " not in hit.line:
+        names_failure = hit.signature.own or (hit.signature.strength.fatal and "Warning: " not in hit.line)
+        if failed and names_failure and findings.end.ordinary == hit.at.ordinary:
             return hit
     return None
 
 
 def last_echo(findings: Findings) -> Hit | None:
-    """Of the echoes at the end of the output, the first exception, which is nearest to the cause."""
+    """Of the errors at the end that name no cause, the one that says most."""
     recent = [hit for hit in findings.hits if hit.strength is Strength.ECHO and is_recent(hit, findings)]
-    return min(recent, key=lambda hit: (hit.signature is UNEXPLAINED, not hit.traceback), default=None)
+    return min(
+        recent,
+        key=lambda hit: (hit.aside, hit.signature.tells == "peer", not hit.traceback, -hit.at.hits),
+        default=None,
+    )
 
 
 def is_recent(hit: Hit, findings: Findings, run: int = LONG_RUN) -> bool:
     return findings.end.progress - hit.at.progress < run
 
 
-def _is_echo(hit: Hit) -> bool:
-    return hit.signature.strength is Strength.ECHO and hit.signature.name != "interrupted"
+def _echoes(findings: Findings) -> list[Hit]:
+    return [
+        hit
+        for hit in findings.hits
+        if hit.signature.strength is Strength.ECHO and not hit.aside and is_recent(hit, findings)
+    ]
