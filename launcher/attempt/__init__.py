@@ -1,0 +1,1 @@
+"""Runs the command once, relaying and watching its output."""

@@ -1,0 +1,64 @@
+"""Whether a job's processes are doing anything."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+# A blocked process still polls a little: torchrun does, and so do the frameworks' thread pools.
+_IDLE_CPU_SHARE = 0.03
+_CLOCK_TICKS = 0.025
+_IDLE_READ_RATE = 4096
+
+
+@dataclass(frozen=True)
+class _Work:
+    cpu: float = 0
+    read: int = 0
+    written: int = 0
+
+
+class Activity:
+    """Each call compares with the one before it."""
+
+    def __init__(self) -> None:
+        self._before: dict[psutil.Process, _Work] = {}
+        self._at = time.monotonic()
+
+    def busy(self, members: Sequence[psutil.Process]) -> bool:
+        now = time.monotonic()
+        seconds, self._at = now - self._at, now
+        before, self._before = self._before, {member: _work(member) for member in members}
+        return any(
+            work.cpu - (old := before.get(member, _Work())).cpu > max(_IDLE_CPU_SHARE * seconds, _CLOCK_TICKS)
+            or work.read - old.read > _IDLE_READ_RATE * max(seconds, 1)
+            or work.written > old.written
+            for member, work in self._before.items()
+        )
+
+    @staticmethod
+    def paused(members: Sequence[psutil.Process], pid: int) -> bool:
+        """Whether someone has suspended the job, or holds one of its processes in a debugger."""
+        for member in members:
+            with suppress(psutil.Error):
+                status = member.status()
+                if status == psutil.STATUS_TRACING_STOP or (member.pid, status) == (
+                    pid,
+                    psutil.STATUS_STOPPED,
+                ):
+                    return True
+        return False
+
+
+def _work(process: psutil.Process) -> _Work:
+    cpu = 0.0
+    # macOS counts no I/O, and another user's process shows none.
+    with suppress(psutil.Error, AttributeError, ValueError):
+        cpu = sum(process.cpu_times()[:4])  # its own time and that of its finished children
+        io = getattr(process, "io_counters")()  # noqa: B009
+        return _Work(
+            cpu, getattr(io, "read_chars", io.read_bytes), getattr(io, "write_chars", io.write_bytes)
+        )
+    return _Work(cpu)

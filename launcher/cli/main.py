@@ -1,0 +1,56 @@
+"""The entry point. It keeps the commonest call, `safe-train -- COMMAND`, clear of Typer's import time."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from launcher.errors import LAUNCHER_ERROR, UserError
+
+
+def main() -> NoReturn:
+    _open_standard_streams()
+    try:
+        code = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except UserError as error:
+        from launcher.output.console import tell
+
+        tell(str(error), "bad")
+        code = error.exit_code
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:  # a listing piped into `head`
+        code = 141
+    except Exception:
+        import traceback
+
+        traceback.print_exc()
+        print("safe-train: this is a bug in safe-train itself. Please report the above.", file=sys.stderr)
+        code = LAUNCHER_ERROR
+    with suppress(OSError):
+        sys.stderr.flush()
+    # Python's own shutdown is slow, and would wait on a stalled terminal.
+    os._exit(code)
+
+
+def _dispatch(args: list[str]) -> int:
+    if args[:1] == ["--"] and args[1:]:
+        from launcher.run.loop import run_command
+        from launcher.run.options import Options
+
+        return run_command(Options(), args[1:])
+    from launcher.cli.app import invoke
+
+    return invoke(args)
+
+
+def _open_standard_streams() -> None:
+    """If one is closed, the next file that we open would take its place."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = sys.stdout or open(1, "w", encoding="utf-8")  # noqa: SIM115
+    sys.stderr = sys.stderr or open(2, "w", encoding="utf-8")  # noqa: SIM115
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")

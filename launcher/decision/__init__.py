@@ -1,0 +1,1 @@
+"""Decides what follows a failure. Everything here is pure."""

@@ -1,0 +1,20 @@
+"""Where on its ladder an attempt stands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from launcher.ladder.model import Ladder, Value
+
+
+@dataclass(frozen=True)
+class Settings:
+    knobs: Mapping[str, Value] = field(default_factory=dict)
+    rungs: tuple[int, ...] = ()  # those taken, numbered from 1
+    fallbacks: Mapping[str, int] = field(default_factory=dict)  # knob -> further places in use
+    dropped: Mapping[str, str] = field(default_factory=dict)  # knob -> why it is of no use
+
+    def env(self, ladder: Ladder) -> dict[str, str]:
+        return {name: text for number in self.rungs for name, text in ladder.rungs[number - 1].env.items()}
+
+    def args(self, ladder: Ladder) -> tuple[str, ...]:
+        return tuple(word for number in dict.fromkeys(self.rungs) for word in ladder.rungs[number - 1].args)

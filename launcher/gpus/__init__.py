@@ -1,0 +1,1 @@
+"""Reads the cards, chooses among them and holds the chosen ones."""

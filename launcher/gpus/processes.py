@@ -1,0 +1,39 @@
+"""The programs on a card: who they are, and whether they are ours."""
+
+import os
+from contextlib import suppress
+
+from launcher.gpus.cards import Card, Holder
+from launcher.units import format_size
+
+
+def describe_process(pid: int) -> str:
+    import psutil
+
+    with suppress(psutil.Error, ValueError):
+        process = psutil.Process(pid)
+        return f"{process.name()} (pid {pid}, {process.username()})"
+    return f"pid {pid}"  # a container sees the host's ids, and cannot look them up
+
+
+def describe_holders(card: Card) -> list[str]:
+    return [
+        describe_process(holder.pid) + (f" with {format_size(holder.bytes)}" if holder.bytes else "")
+        for holder in card.holders or ()
+    ]
+
+
+def descends_from(pid: int, ancestor: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error, ValueError):
+        process: psutil.Process | None = psutil.Process(pid)
+        while process and (process := process.parent()):
+            if process.pid == ancestor:
+                return True
+    return False
+
+
+def own_holders(card: Card) -> list[Holder]:
+    """The processes of this launcher's job, as far as NVML can tell them from the rest."""
+    return [holder for holder in card.holders or () if descends_from(holder.pid, os.getpid())]

@@ -1,0 +1,1 @@
+"""Finds where a job keeps its settings, and what changing them takes."""

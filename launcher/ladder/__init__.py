@@ -1,0 +1,1 @@
+"""Reads a ladder file into plain data."""

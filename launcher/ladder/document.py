@@ -1,0 +1,159 @@
+"""YAML as a tree that knows its lines.
+
+Scalars stay text until their key says what they are, so YAML's own guesses never apply:
+`08`, `1e-1` and `"16"` are numbers where a number belongs, and `no` is text where text does.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import yaml
+
+from launcher.errors import UserError, did_you_mean
+
+MAX_DEPTH = 20
+MAX_NODES = 20_000  # counted with every alias expanded
+
+_PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "seq", "map"))}
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+def key_name(text: str) -> str:
+    """One spelling for `Batch-Size`, `batch size` and `batch_size`."""
+    return re.sub(r"[-\s]+", "_", text.strip().lower())
+
+
+@dataclass
+class Node:
+    where: str
+    scalar: str | None = None
+    sequence: list["Node"] | None = None
+    pairs: list[tuple["Node", "Node"]] | None = None
+    size: int = field(default=1, repr=False)
+
+    @property
+    def empty(self) -> bool:
+        return self.scalar is None and self.sequence is None and self.pairs is None
+
+    def fail(self, problem: str) -> NoReturn:
+        raise UserError(f"{self.where}: {problem}")
+
+    def text(self, what: str) -> str:
+        if self.empty:
+            self.fail(f"{what} has no value. Write one after the colon.")
+        if self.scalar is None:
+            self.fail(f"{what} takes one value, not a list or mapping. Put quotes around text with {{ or [.")
+        if "\0" in self.scalar:
+            self.fail(f"{what} holds a NUL character. Remove it.")
+        return self.scalar
+
+    def one_or_more(self) -> list["Node"]:
+        if self.sequence is not None:
+            return self.sequence
+        return [] if self.empty else [self]
+
+    def entries(self, what: str, *, exact: bool = False) -> dict[str, tuple["Node", "Node"]]:
+        """Each key's name, with its node and its value's. `exact` keeps names as they are spelled."""
+        if self.pairs is None and not self.empty:
+            glued = re.match(r"([\w-]+)\s*[:=]\s*(\S.*)", self.scalar or "")
+            fix = f"Write `{glued[1]}: {glued[2]}`, with a colon and a space." if glued else ""
+            self.fail(f"{what} must be made of `name: value` lines. {fix}".strip())
+        merged: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, tuple[Node, Node]] = {}
+        for key, value in self.pairs or []:
+            name = key.text("A key") if exact else key_name(key.text("A key"))
+            if name == "<<":
+                for other in value.one_or_more():
+                    merged = other.entries(what, exact=exact) | merged
+            elif name in own:
+                key.fail(f"`{name}` is repeated. Keep one; a new rung starts with `- `.")
+            else:
+                own[name] = key, value
+        return merged | own
+
+    def mapping(self, what: str, known: Collection[str], hint: str = "") -> dict[str, "Node"]:
+        entries = self.entries(what)
+        for name, (key, _) in entries.items():
+            if name not in known:
+                key.fail(f"unknown key `{key.scalar}` in {what}. {did_you_mean(name, known)} {hint}".strip())
+        return {name: value for name, (_, value) in entries.items()}
+
+
+def parse_document(text: str, source: str) -> Node:
+    try:
+        return _Builder(text, source).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        raise UserError(_syntax_error(text, source, line, error.problem or "")) from None
+    except yaml.reader.ReaderError as error:
+        before = text.encode()[: error.position] if yaml.__with_libyaml__ else text[: error.position].encode()
+        line = len((before + b".").splitlines())
+        raise UserError(f"{source}:{line}: a control character. Remove it, or save as plain text.") from None
+
+
+def _syntax_error(text: str, source: str, line: int, problem: str) -> str:
+    lines = text.splitlines() or [""]
+    line = min(line, len(lines) - 1)
+    if re.match(r"[ -]*\t", lines[line]):
+        return f"{source}:{line + 1}: a tab. YAML is indented with spaces only: replace it."
+    if "escape" in problem or "hexdecimal" in problem:
+        return f"{source}:{line + 1}: a backslash inside double quotes. Use single quotes around paths."
+    return f"{source}:{line + 1}: not valid YAML ({problem}). Check the indentation, colons and quotes."
+
+
+class _Builder:
+    """Builds from events, since YAML's own composer would meet no limit on depth or aliases."""
+
+    def __init__(self, text: str, source: str) -> None:
+        loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+        self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=loader)
+        self._source = source
+        self._anchors: dict[str, Node] = {}
+        self._count = 0
+
+    def document(self) -> Node:
+        roots = [self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
+        roots = [root for root in roots if not root.empty]
+        if len(roots) > 1:
+            roots[1].fail("a second YAML document. Remove the `---` above this line.")
+        return roots[0] if roots else Node(f"{self._source}:1")
+
+    def _node(self, event: yaml.NodeEvent, depth: int) -> Node:
+        node = Node(f"{self._source}:{event.start_mark.line + 1 if event.start_mark else 1}")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                node.fail(f"`*{event.anchor}` names no anchor above it. Put quotes around text with a *.")
+            self._grow(node, self._anchors[event.anchor].size)
+            return self._anchors[event.anchor]
+        if depth > MAX_DEPTH:
+            node.fail(f"nested more than {MAX_DEPTH} deep. No ladder needs more than 5.")
+        tag = getattr(event, "tag", None)
+        if tag not in _PLAIN_TAGS:
+            node.fail(f"the tag `{tag}` is not allowed. A ladder holds plain values only: remove it.")
+        before = self._count
+        self._grow(node, 1)
+        if isinstance(event, yaml.ScalarEvent):
+            node.scalar = None if not event.style and event.value in _NULLS else event.value
+        else:
+            children = self._children(depth + 1)
+            if isinstance(event, yaml.SequenceStartEvent):
+                node.sequence = children
+            else:
+                node.pairs = list(zip(children[::2], children[1::2], strict=True))
+        node.size = self._count - before
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _children(self, depth: int) -> list[Node]:
+        children = []
+        while isinstance(event := next(self._events), yaml.NodeEvent):
+            children.append(self._node(event, depth))
+        return children
+
+    def _grow(self, node: Node, size: int) -> None:
+        self._count += size
+        if self._count > MAX_NODES:
+            node.fail(f"more than {MAX_NODES:,} values once aliases are expanded. Shorten the ladder.")

@@ -1,0 +1,45 @@
+"""Where state lives."""
+
+import os
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from launcher.system import state_folder
+
+
+def home() -> Path:
+    return Path(os.path.expanduser(os.environ.get("SAFE_TRAIN_HOME") or state_folder())).absolute()
+
+
+def new_id() -> str:
+    """Sorts by time, and is unique across the nodes that share a state folder."""
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+
+
+@dataclass(frozen=True)
+class RunPaths:
+    """Names every file of a run."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, run_id: str) -> "RunPaths":
+        return cls(home() / "runs" / run_id)
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "record.json"
+
+    @property
+    def keras_backup(self) -> Path:
+        return self.folder / "keras-backup"
+
+    def log(self, attempt: int) -> Path:
+        return self.folder / f"attempt-{attempt}.log"
+
+    def notes(self, attempt: int) -> Path:
+        return self.folder / f"attempt-{attempt}.notes"
+
+    def checkpoints(self, attempt: int) -> Path:
+        return self.folder / f"attempt-{attempt}-checkpoints"

@@ -1,0 +1,74 @@
+"""Keeps a run's record on disk. Trouble with the disk costs one warning."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from launcher.record.document import to_document
+from launcher.record.files import make_private, write_whole
+from launcher.record.model import Run
+from launcher.record.paths import RunPaths
+from launcher.record.secrets import scrub
+
+# The fields that may quote the command or the job's output.
+_RUN_TEXT = ("command", "reason", "advice", "remarks", "warnings")
+_ATTEMPT_TEXT = ("command", "settings", "changes", "evidence", "advice", "notes")
+
+
+class Recorder:
+    def __init__(
+        self, run: Run, report: Path | None, secrets: Sequence[str], warn: Callable[[str, str], None]
+    ) -> None:
+        self.run = run
+        self.secrets = secrets
+        self._report, self._warn = report, warn
+        self.paths = self._make_folder()
+
+    def save(self) -> None:
+        document = to_document(self.run)
+        for entry, names in [
+            (document, _RUN_TEXT),
+            *((each, _ATTEMPT_TEXT) for each in document["attempts"]),
+        ]:
+            entry.update({name: scrub(entry[name], self.secrets) for name in names})
+        text = json.dumps(document) + "\n"
+        if self.paths:
+            try:
+                write_whole(self.paths.record, text)
+            except OSError as error:
+                self.trouble(error)
+        if self._report:
+            self._save_report(self._report, text)
+
+    def trouble(self, error: OSError) -> None:
+        folder = self.paths.folder if self.paths else "the state folder"
+        self._warn(
+            f"Cannot write to {folder} ({error.strerror}). The job goes on, with gaps in its log.", "disk"
+        )
+
+    def _save_report(self, report: Path, text: str) -> None:
+        try:
+            if not report.exists() or report.is_file():
+                write_whole(report.resolve(), text)
+            elif self.run.status != "running":  # a pipe or device, which a rename would replace
+                report.write_text(text, encoding="utf-8")
+        except OSError as error:
+            self._warn(f"Cannot write the report {report} ({error.strerror}). The job goes on.", "report")
+
+    def _make_folder(self) -> RunPaths | None:
+        paths = RunPaths.of(self.run.id)
+        try:
+            make_private(paths.folder)
+        except OSError as error:
+            problem = f"Cannot write to {paths.folder.parent} ({error.strerror}); set SAFE_TRAIN_HOME."
+        else:
+            return paths
+        import tempfile
+
+        with suppress(OSError):
+            paths = RunPaths(Path(tempfile.mkdtemp(prefix="safe-train-")))
+            self._warn(f"{problem} This run's logs go to {paths.folder}.", "disk")
+            return paths
+        self._warn(f"{problem} This run keeps no logs.", "disk")
+        return None

@@ -1,0 +1,1 @@
+"""One run from start to end: plan, GPU, attempt, diagnosis, decision, record."""

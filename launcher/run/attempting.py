@@ -1,0 +1,167 @@
+"""Makes one attempt and diagnoses it."""
+
+import errno
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from launcher.attempt.card_watch import CardWatch
+from launcher.attempt.environment import attempt_environment
+from launcher.attempt.interruption import Interruption
+from launcher.attempt.log import Log
+from launcher.attempt.relay import Relay
+from launcher.attempt.supervisor import Supervisor, Watch, cpu_fallback_warning
+from launcher.attempt.watchdog import Ending
+from launcher.decision.crowding import is_crowded
+from launcher.decision.settings import Settings
+from launcher.diagnosis.catalogue import catalogue
+from launcher.diagnosis.kinds import Kind
+from launcher.diagnosis.scanner import Scanner
+from launcher.diagnosis.verdict import Circumstances, judge
+from launcher.errors import UserError
+from launcher.knobs.launch import public_settings
+from launcher.knobs.model import Launch
+from launcher.knobs.staging import staged
+from launcher.output.console import Console
+from launcher.record.model import Attempt, now
+from launcher.record.recorder import Recorder
+from launcher.record.secrets import mask_command
+from launcher.run.setup import Setup
+from launcher.system import oom_kills
+
+_SAVE_EVERY = 60
+_MAX_NOTES = 2**16
+
+
+@dataclass
+class Attempter:
+    setup: Setup
+    recorder: Recorder
+    interruption: Interruption
+    console: Console
+    deadline: float | None
+    _saved_at: float = 0
+
+    def attempt(self, launch: Launch, settings: Settings, changes: list[str]) -> Attempt:
+        """Adds the attempt to the record, and returns it once it has ended."""
+        setup, paths, run = self.setup, self.recorder.paths, self.recorder.run
+        reservation, number = setup.reservation, len(run.attempts) + 1
+        cards = CardWatch(reservation.readings)
+        notes = paths.notes(number) if paths else None
+        with staged(launch, paths.folder if paths else None) as launch:
+            attempt = Attempt(
+                number=number,
+                settings=public_settings(setup.ladder, settings),
+                position=settings,
+                command=mask_command(launch.argv),
+                changes=changes,
+                gpus=[card.id for card in reservation.cards],
+                cards=cards.uses,
+                log=str(paths.log(number)) if paths else None,
+            )
+            run.attempts.append(attempt)
+            self._save()
+            env = attempt_environment(
+                setup.job.env,
+                launch,
+                run_id=run.id,
+                number=number,
+                visible=reservation.visible(reservation.cards),
+                cards=reservation.readings() if launch.inside else reservation.cards,
+                notes=notes,
+            )
+            self._run(attempt, launch.argv, env, cards)
+        attempt.notes = _read_notes(notes) if launch.inside and notes else []
+        return attempt
+
+    def _run(self, attempt: Attempt, argv: tuple[str, ...], env: dict[str, str], cards: CardWatch) -> None:
+        ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
+        scanner = Scanner(catalogue(ladder.signatures, ladder.silence))
+        log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
+        relay = Relay(self.console, log, scanner, interruption.signals.wake)
+        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, self._heartbeat)
+        supervisor = Supervisor(watch, relay, interruption, self.console)
+        kills = oom_kills()
+        try:
+            family = supervisor.run(argv, env, self.setup.reservation.leases)
+        except OSError as error:
+            refusal = _cannot_start(argv[0], error)
+            attempt.exit_code, attempt.kind, attempt.evidence = refusal.exit_code, Kind.OTHER, [str(refusal)]
+            raise refusal from None
+        finally:
+            findings = relay.finish()
+            attempt.ended = now()
+        attempt.exit_code = family.exit_code
+        interruption.settle(job_failed=bool(family.exit_code))
+        ending = supervisor.ending or self._ending_after_exit(scanner, cards)
+        if (family.exit_code or ending) and not interruption.number:
+            cards.await_release(interruption.listen)
+        verdict = judge(
+            findings,
+            Circumstances(
+                family.exit_code,
+                ended_by_launcher=ending is not None and not (family.exit_code and not supervisor.ending),
+                oom_killed=None if kills is None else oom_kills() != kills,
+                crowded=is_crowded(cards.uses, findings.figures),
+            ),
+        )
+        attempt.ended_by = "signal" if interruption.number else ending and ending.value
+        attempt.figures = verdict.figures
+        if ending is Ending.CPU_FALLBACK and scanner.cpu_fallback:
+            attempt.kind, attempt.evidence = Kind.ENVIRONMENT, [scanner.cpu_fallback.line]
+            attempt.advice = "The job fell back to the CPU. Run `safe-train doctor` to see what is missing."
+        elif interruption.number or ending is Ending.DEADLINE:
+            attempt.kind = Kind.NONE
+        else:
+            attempt.kind, attempt.evidence, attempt.advice = verdict.kind, [*verdict.evidence], verdict.advice
+
+    def _ending_after_exit(self, scanner: Scanner, cards: CardWatch) -> Ending | None:
+        """The same grounds hold for a job that exits before it could be ended."""
+        if scanner.cpu_fallback and cards.unused:
+            self.console.warn(cpu_fallback_warning(scanner.cpu_fallback.line), "cpu")
+            if self.setup.options.require_gpu:
+                return Ending.CPU_FALLBACK
+        return (
+            Ending.SIGNATURE if self.setup.ladder.limits.stop_on_signature and scanner.first_fatal else None
+        )
+
+    def _heartbeat(self) -> None:
+        if time.monotonic() - self._saved_at >= _SAVE_EVERY:
+            self._save()
+
+    def _save(self) -> None:
+        self._saved_at = time.monotonic()
+        self.recorder.save()
+
+
+def _cannot_start(program: str, error: OSError) -> UserError:
+    if error.errno == errno.ENOENT:
+        if os.path.isfile(program) and os.path.dirname(program):
+            hint = "The interpreter on its first line is missing, or the file has Windows line endings."
+        elif os.path.isfile(program):
+            hint = f"Did you mean `{'python ' if program.endswith('.py') else './'}{program}`?"
+        elif " " in program:
+            hint = "Write the command without quotes around it."
+        else:
+            hint = "Check its spelling, and that the right environment is active."
+        return UserError(f"{program}: command not found. {hint}", 127)
+    hint = f" Try `python {program}`." if program.endswith(".py") else ""
+    return UserError(f"{program}: cannot be run ({error.strerror}).{hint}", 126)
+
+
+def _read_notes(path: Path) -> list[dict[str, Any]]:
+    """Each once, in the order in which they were last written."""
+    notes = []
+    with suppress(OSError):
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - _MAX_NOTES, 0))
+            lines = file.read().splitlines()
+        path.unlink()
+        for line in reversed(dict.fromkeys(reversed(lines))):
+            with suppress(ValueError):
+                notes.append(json.loads(line))
+    return [note for note in notes if isinstance(note, dict)]

@@ -1,0 +1,78 @@
+"""Shows what a run would do, and starts nothing."""
+
+import shlex
+from collections.abc import Iterator
+from itertools import pairwise
+
+from launcher.attempt.environment import attempt_environment, with_defaults
+from launcher.decision.settings import Settings
+from launcher.decision.steps import PassedOver, Situation, served_kinds, take
+from launcher.diagnosis.kinds import Kind
+from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
+from launcher.knobs.launch import describe_changes, make_launch
+from launcher.knobs.model import Launch, Plan
+from launcher.ladder.model import BATCH_SIZE, MICRO_BATCHES
+from launcher.record.secrets import mask_command
+from launcher.run.narration import describe_cards
+from launcher.run.setup import Setup
+
+_MOST_REPEATS = 12
+
+
+def describe_run(setup: Setup) -> Iterator[str]:
+    reservation, job = setup.reservation, setup.job
+    cards, obstacles = reservation.preview(Need(setup.options.min_free or DEFAULT_MIN_FREE))
+    yield f"Command: {shlex.join(mask_command(job.argv))}"
+    if obstacles:
+        yield "It would wait for a GPU:"
+        yield from (f"  {obstacle}" for obstacle in obstacles)
+    else:
+        yield describe_cards(reservation, cards)
+    visible = reservation.visible(cards)
+    env = attempt_environment(
+        job.env, Launch(job.argv), run_id="ID", number=1, visible=visible, cards=cards, notes=None
+    )
+    yield "Environment: " + " ".join(
+        f"{name}={text}" for name, text in env.items() if job.env.get(name) != text
+    )
+    yield from _knobs(setup.plan)
+    yield f"Ladder: {setup.ladder.source}. Each rung keeps the changes of those taken before it."
+    yield from _rungs(setup, len(cards) or 1)
+
+
+def _knobs(plan: Plan) -> Iterator[str]:
+    yield "Knobs:" if plan.knobs or plan.missing else "Knobs: the ladder needs none."
+    for name, knob in plan.knobs.items():
+        for group, bindings in enumerate((knob.bindings, *knob.fallbacks)):
+            for binding in bindings:
+                role = ", if the above seems to be ignored" if group else ""
+                yield f"  {name}: {binding.place} is {binding.original or 'not given'}{role}"
+    yield from (f"  {name}: not found" for name in plan.missing)
+
+
+def _rungs(setup: Setup, gpus: int) -> Iterator[str]:
+    job, ladder, plan = setup.job, setup.ladder, setup.plan
+    batch = plan.knobs[BATCH_SIZE].start if BATCH_SIZE in plan.knobs else None
+    slices = batch if isinstance(batch, int) and batch > 1 else 2**_MOST_REPEATS
+    situation = Situation(ladder, plan, with_defaults(job.env), gpus, most_slices=slices)
+    settings = Settings()
+    for number, rung in enumerate(ladder.rungs, 1):
+        yield f"  {number}. {rung}  [for {', '.join(sorted(served_kinds(rung)))}]"
+        steps = [settings]
+        try:
+            while len(steps) <= (_MOST_REPEATS if rung.repeat and rung.changes else 1):
+                steps.append(take(number, steps[-1], Kind.GPU_INIT, situation))
+        except PassedOver as reason:
+            if len(steps) == 1:
+                yield f"       passed over: {reason}"
+                continue
+        if set(rung.changes) == {MICRO_BATCHES}:
+            series = ", ".join(str(step.knobs.get(MICRO_BATCHES, 1)) for step in steps[1:])
+            yield f"       micro_batches {series}: only if the failure is inside Keras's own step"
+            continue
+        for before, after in pairwise(steps):
+            yield f"       {'; '.join(describe_changes(ladder, plan, before, after)) or 'only waits'}"
+        argv, earlier = (make_launch(job, ladder, plan, each, 2).argv for each in (steps[1], settings))
+        if argv != earlier:
+            yield f"       first as: {shlex.join(mask_command(argv))}"
+        settings = steps[-1]

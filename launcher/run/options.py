@@ -1,0 +1,23 @@
+"""The options of a run, checked."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from launcher.gpus.request import GpuCount
+from launcher.units import Size
+
+
+@dataclass(frozen=True)
+class Options:
+    ladder: str | None = None
+    gpus: GpuCount | None = None
+    min_free: Size | None = None
+    wait: float = 12 * 3600
+    share: bool = False
+    require_gpu: bool = False
+    max_attempts: int = 12
+    fresh: bool = False
+    report: Path | None = None
+    dry_run: bool = False
+    # Given by the queue and by Slurm jobs. A run with this id that did not finish is continued.
+    run_id: str | None = None

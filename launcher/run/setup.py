@@ -1,0 +1,47 @@
+"""Everything that is settled, and may be refused, before anything starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from launcher.errors import UserError
+from launcher.gpus.request import make_request
+from launcher.gpus.reservation import Reservation, Terms
+from launcher.gpus.visible import growth_mistake
+from launcher.knobs.model import Job, Plan
+from launcher.knobs.plan import make_plan
+from launcher.ladder.load import load_ladder
+from launcher.ladder.model import Ladder
+from launcher.run.options import Options
+from launcher.system import inherited_environment
+
+
+@dataclass(frozen=True)
+class Setup:
+    options: Options
+    job: Job
+    ladder: Ladder
+    plan: Plan
+    reservation: Reservation
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to point out while the user is still there."""
+        mistakes = [self.reservation.mistake, growth_mistake(self.job.env)]
+        return [*filter(None, mistakes), *self.plan.warnings, *self.plan.missing.values()]
+
+
+def current_job(command: Sequence[str]) -> Job:
+    try:
+        return Job(tuple(command), Path.cwd(), inherited_environment())
+    except OSError:
+        raise UserError("The current folder no longer exists. Change to one that does.") from None
+
+
+def set_up(options: Options, command: Sequence[str]) -> Setup:
+    job = current_job(command)
+    ladder = load_ladder(options.ladder, job.folder)
+    plan = make_plan(ladder, job)
+    request = make_request(options.gpus, plan.gpus, plan.gpus_reason, job.env)
+    reservation = Reservation(request, Terms(options.wait, options.share, options.require_gpu), job.env)
+    return Setup(options, job, ladder, plan, reservation)

@@ -1,0 +1,153 @@
+"""A job's process and all its descendants, held by a keeper."""
+
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from launcher.system.events import Meaning, Received
+from launcher.system.posix.lease import Lease
+from launcher.system.posix.signals import MEANINGS
+
+if TYPE_CHECKING:
+    import psutil
+
+    from launcher.system.census import Census
+
+_HERE = Path(__file__).parent
+
+
+class Family:
+    """`wake` is called, from another thread, whenever `exit_code` or `gone` changes.
+
+    Raises OSError if the command cannot be run.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        outputs: tuple[int, int],
+        leases: Sequence[Lease],
+        grace: float,
+        wake: Callable[[], None],
+    ) -> None:
+        self.exit_code: int | None = None  # 128+n for a signal
+        self.gone = False
+        self.stuck: list[int] = []  # what outlasted SIGKILL
+        self._census: Census | None = None
+        self._terminated_group = 0
+        self._line, theirs = socket.socketpair()
+        self._reports = self._line.makefile(encoding="ascii")
+        # The keeper holds the leases too, so a card stays taken until a dead launcher's job is gone.
+        copies = [os.dup(each) for lease in leases for each in lease.descriptors]
+        # Blocked from birth, the keeper cannot die of a signal that is meant for the job.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, MEANINGS)
+        try:
+            for descriptor in (theirs.fileno(), *copies):
+                os.set_inheritable(descriptor, True)
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", str(_HERE / "keeper.py"), str(theirs.fileno())],
+                stdout=outputs[0],
+                stderr=outputs[1],
+                close_fds=False,  # what the shell opened for the job, such as <(...), must reach it
+                cwd=os.curdir,  # keeps Popen off posix_spawn, which leaves two signals ignored
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            for descriptor in (theirs.detach(), *copies):
+                os.close(descriptor)
+        order = {
+            "argv": list(argv),
+            "env": dict(env),
+            "grace": grace,
+            "leases": copies,
+            "mask": [int(number) for number in mask],
+            "ignored": [int(n) for n in MEANINGS if signal.getsignal(n) == signal.SIG_IGN],
+            "path": [*sys.path, str(_HERE.parents[2])],
+        }
+        self.pid = self._start(marshal.dumps(order))
+        threading.Thread(target=self._listen, args=(wake,), daemon=True).start()
+
+    def _start(self, order: bytes) -> int:
+        self._line.sendall(len(order).to_bytes(4, "big") + order)
+        verb, number = self._reports.readline().split() or ["failed", "0"]
+        if verb == "failed":
+            self.close()
+            raise OSError(int(number), os.strerror(int(number)) if int(number) else "its keeper was killed")
+        return int(number)
+
+    def _listen(self, wake: Callable[[], None]) -> None:
+        verb = ""
+        with suppress(OSError):
+            for report in self._reports:
+                verb, *words = report.split()
+                if verb != "exited":
+                    self.stuck = [int(word) for word in words]
+                    break
+                code, left = map(int, words)
+                self.exit_code = 128 - code if code < 0 else code
+                if left:
+                    wake()
+        if verb not in ("empty", "stuck"):
+            self._sweep_for_keeper()
+        if self.exit_code is None:
+            self.exit_code = 128 + signal.SIGKILL
+        self.gone = True
+        wake()
+
+    def _sweep_for_keeper(self) -> None:
+        """The keeper was killed. A job that nobody can watch must not go on holding a card."""
+        import psutil
+
+        from launcher.system.census import Census
+
+        doomed = self.members()
+        if self.exit_code is None:
+            with suppress(psutil.Error):
+                doomed += [psutil.Process(self.pid), *Census(self.pid).members()]
+        for process in doomed:
+            with suppress(psutil.Error):
+                process.kill()
+
+    def members(self) -> "list[psutil.Process]":
+        from launcher.system.census import Census
+
+        self._census = self._census or Census(self._keeper.pid)
+        return self._census.members()
+
+    def pass_on(self, received: Received) -> None:
+        """Delivers a signal to the job, unless it has it already."""
+        if received.to_group and received.meaning is Meaning.TERMINATE:
+            self._terminated_group = os.getpgrp()
+        with suppress(OSError):
+            if not received.to_group or os.getpgid(self.pid) != os.getpgrp():
+                self._order("signal", received.number)
+            if received.meaning is Meaning.TERMINATE:
+                self._order("signal", signal.SIGCONT)
+
+    def end(self, grace: float) -> None:
+        """Asks every member to stop, and kills those left after `grace`. It does not wait."""
+        self._order("end", grace, self._terminated_group)
+
+    def close(self) -> None:
+        """Whatever is still alive is ended by the keeper."""
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+        with suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(None if self.gone else 1)
+        if self._keeper.returncode is not None:
+            self._reports.close()
+            self._line.close()
+
+    def _order(self, verb: str, *numbers: float) -> None:
+        with suppress(OSError):
+            self._line.sendall(f"{verb} {' '.join(str(n + 0) for n in numbers)}\n".encode())
