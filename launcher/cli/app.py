@@ -12,7 +12,21 @@ from launcher.errors import UserError, did_you_mean
 from launcher.run.options import Options
 
 # Each is a module of this package with a `command`: a function, or a Typer of further verbs.
-VERBS = ("demo", "gpus", "explain")
+VERBS = (
+    "init",
+    "demo",
+    "doctor",
+    "gpus",
+    "explain",
+    "runs",
+    "show",
+    "logs",
+    "report",
+    "prune",
+    "queue",
+    "submit",
+)
+VERBS = tuple(v for v in VERBS if __import__("importlib.util").util.find_spec(f"launcher.cli.{v}"))  # type: ignore[assignment]
 
 _EXAMPLES = """\b
 Examples:
@@ -41,7 +55,7 @@ def _run(
         from launcher.cli.dry_run import show_dry_run
 
         return show_dry_run(options, command_of(context))
-    from launcher.run.loop import run_command
+    from launcher.run.entry import run_command
 
     return run_command(options, command_of(context))
 

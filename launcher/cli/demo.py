@@ -7,7 +7,7 @@ from pathlib import Path
 
 from launcher.errors import UserError
 from launcher.output.console import tell
-from launcher.run.loop import run_command
+from launcher.run.entry import run_command
 from launcher.run.options import Options
 
 _JOB = Path(__file__).parent.parent / "probes" / "demo_job.py"

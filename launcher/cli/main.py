@@ -36,7 +36,7 @@ def main() -> NoReturn:
 
 def _dispatch(args: list[str]) -> int:
     if args[:1] == ["--"] and args[1:]:
-        from launcher.run.loop import run_command
+        from launcher.run.entry import run_command
         from launcher.run.options import Options
 
         return run_command(Options(), args[1:])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from launcher.knobs.configs.edit import FileEdit
 from launcher.ladder.model import Value
 
 
@@ -24,6 +25,7 @@ class Launch:
     argv: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)  # on top of the job's
     inside: Mapping[str, Any] = field(default_factory=dict)  # JSON for the code in launcher/inside
+    edits: tuple[FileEdit, ...] = ()  # for the copies of config files
 
 
 class Place(Protocol):

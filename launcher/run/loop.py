@@ -3,7 +3,6 @@
 import os
 import socket
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 
 from launcher import __version__
@@ -24,20 +23,11 @@ from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command, secret_values
 from launcher.run.attempting import Attempter
 from launcher.run.narration import describe_cards, describe_failure, summary
-from launcher.run.options import Options
-from launcher.run.setup import Setup, set_up
-from launcher.system import Signals
+from launcher.run.setup import Setup
 from launcher.system.events import Interrupted
 from launcher.units import format_duration
 
 _TONES: dict[Status, Tone] = {"succeeded": "good", "failed": "bad"}
-
-
-def run_command(options: Options, command: Sequence[str]) -> int:
-    """Returns the exit code."""
-    setup = set_up(options, command)
-    with Signals() as signals:
-        return Runner(setup, Interruption(signals, setup.ladder.limits.stop_grace), Console()).run()
 
 
 class DeadlinePassed(Exception):
@@ -64,7 +54,8 @@ class Runner:
         self._attempter = Attempter(setup, self._recorder, interruption, console, self._deadline)
         self._need = Need(options.min_free or DEFAULT_MIN_FREE)
 
-    def run(self) -> int:
+    def run(self) -> Run:
+        """Returns the finished record."""
         for warning in self._setup.warnings:
             self._console.warn(warning)
         try:
@@ -77,7 +68,9 @@ class Runner:
             self._conclude("failed", error.exit_code, str(error))
         finally:
             self._setup.reservation.release()
-        return self._sign_off()
+        run, paths = self._run, self._recorder.paths
+        self._console.say(summary(run, str(paths.folder) if paths else None), _TONES.get(run.status, "plain"))
+        return run
 
     def _climb(self) -> None:
         setup = self._setup
@@ -159,15 +152,3 @@ class Runner:
         run.status, run.exit_code, run.reason, run.ended = status, exit_code, reason, now()
         run.effective_batch_kept = not run.attempts or effective_batch_kept(run.attempts[-1])
         self._recorder.save()
-
-    def _sign_off(self) -> int:
-        run, paths, interruption = self._run, self._recorder.paths, self._interruption
-        self._console.say(summary(run, str(paths.folder) if paths else None), _TONES.get(run.status, "plain"))
-        earlier = interruption.number
-        while not self._console.flush(0.2):
-            # A reader that never reads must not make us deaf.
-            if interruption.overdue or (interruption.listen(0) and interruption.number and not earlier):
-                break
-        if interruption.number and run.exit_code == 128 + interruption.number:
-            interruption.signals.die_of(interruption.number)
-        return run.exit_code or 0

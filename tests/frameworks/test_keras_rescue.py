@@ -26,10 +26,10 @@ def test_only_an_input_scale_rung_rescues_it(lab):
         knobs: {input_scale: {flag: --side, multiple_of: 8}}
         ladder: [{batch_size: 1}, {input_scale: 0.5}]
     """)
-    result = lab.run("--", *CONVNET, "--batch-size", 1, "--side", 900, env=BOUNDED_CPU)
+    result = lab.run("--", *CONVNET, "--batch-size", 1, "--side", 480, env=BOUNDED_CPU)
     assert result.code == 0
     assert result.each("settings") == [{}, {"input_scale": 0.5}]
-    assert result.out == "trained (1, 448, 448, 3)\n"
+    assert result.out == "trained (1, 240, 240, 3)\n"
     assert "different experiment" in result.err
 
 

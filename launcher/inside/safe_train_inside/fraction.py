@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from typing import Any, Callable, List, NamedTuple
+from typing import Any, Callable, Dict, NamedTuple
 
 from . import notes
 from .imports import after_import
@@ -17,9 +17,10 @@ class Cap(NamedTuple):
     card_mib: int  # 0 if unknown
 
 
-def install(cap: Cap, stand_ins: List[str]) -> None:
-    """`stand_ins` are the rougher variables that the launcher set in case this code did not load."""
-    for name in stand_ins:
+def install(orders: Dict[str, Any]) -> None:
+    cap = Cap(orders["memory_fraction"], orders["card_mib"])
+    # The rougher variables that the launcher set in case this code did not load.
+    for name in orders["stand_ins"]:
         os.environ.pop(name, None)
     hooks = {
         "tensorflow.python.eager.context": _cap_eager,
@@ -43,17 +44,22 @@ def _capped(config: Any, cap: Cap) -> Any:
     if config is not None:
         capped.CopyFrom(config)
     options = capped.gpu_options
-    options.per_process_gpu_memory_fraction = min(options.per_process_gpu_memory_fraction or 1, cap.fraction)
-    _cap_virtual_devices(options.experimental.virtual_devices, cap)
+    if options.experimental.virtual_devices:
+        _cap_virtual_devices(options.experimental.virtual_devices, cap)
+    else:
+        own = options.per_process_gpu_memory_fraction or 1
+        options.per_process_gpu_memory_fraction = min(own, cap.fraction)
     return capped
 
 
 def _cap_virtual_devices(cards: Any, cap: Cap) -> None:
-    """A script's `memory_limit` outranks any fraction, so it is lowered itself."""
+    """TensorFlow refuses a fraction beside a script's `memory_limit`, so that is lowered instead."""
     most = cap.fraction * cap.card_mib
     for card in cards:
         limits = list(card.memory_limit_mb)
-        if 0 < most < sum(limits):
+        if most and not limits:
+            card.memory_limit_mb.append(most)
+        elif 0 < most < sum(limits):
             card.memory_limit_mb[:] = [limit * most // sum(limits) for limit in limits]
 
 

@@ -1,0 +1,11 @@
+"""One change to a config file's copy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    path: Path
+    key: str
+    text: str
