@@ -211,7 +211,6 @@
   kind: other
   strength: fatal
   advice: The disk, a quota or the limit on open files (`ulimit -n`) ran out. This is not about memory.
-  regex: "Err|(?i:exhausted|failed)"
   text:
     - Too many open files
     - No space left on device

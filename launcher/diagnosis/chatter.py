@@ -40,8 +40,9 @@ _ERROR_TEXT = (
 _WARNING = r"(?:[a-z]Warning|WARN(?:ING)?|\b[Ww]arning)\b(?!.*\bERROR:)"
 _HEDGE = (
     r"\b(?:if|in case|may|might|can|could(?! not)|would|avoid\w*|prevent\w*|risk|hint|tips?|otherwise"
-    r"|no|when you)\b[^:;.]*$|\b(?:hint|tips?|note):"
+    r"|no|when you)\b[^:;.]*$|\b(?:hint|tips?|note):|[\"']$"
 )
+_CODE = r"\braise [\w.]+\(|out_of_memory\w*['\"]? ?(?:=|: (?i:true|false|none|\d))"
 
 
 def tone(line: str) -> Tone:
@@ -68,6 +69,8 @@ def softened(strength: Strength, line: str, position: int) -> Strength:
     """What is left of a fatal phrase at `position` if the line only warns of it, or gives advice on it."""
     if not strength.fatal:
         return strength
+    if re.search(_CODE, line[: position + _HEAD]) and "Error: " not in line:
+        return Strength.NOTICE
     before = line[max(0, position - _HEAD) : position]
     if says_recovered(line) or (re.search(_WARNING, before) and "NCCL WARN" not in line):
         return Strength.WARNING

@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress, count
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from launcher.diagnosis.catalogue import Signature, comparable
-from launcher.diagnosis.lines import clean
+from launcher.diagnosis.lines import clean, split_rank
 
 # The search for literals runs on a skeleton of the text: lower case, without digits and most punctuation.
 # `m` goes too. It ends colour codes, which thus vanish at the speed of `bytes.translate`.
@@ -51,10 +52,20 @@ class Matcher:
             position = start
             numbers.add(number)
         if self._unanchored:
-            lines = [" ".join(line.split()) for line in clean(block).split("\n")]
-            for signature in (self._signatures[n] for n in self._unanchored):
-                numbers.update(n for n, line in enumerate(lines) if _position(signature, line) is not None)
+            numbers.update(self._match_every_line(block))
         return sorted(numbers)
+
+    def _match_every_line(self, block: bytes) -> Iterator[int]:
+        """The slow way, for a user's regex or a text with too few letters to anchor on."""
+        lines = [" ".join(line.split()) for line in clean(block).split("\n")]
+        for signature in (self._signatures[number] for number in self._unanchored):
+            if signature.regex is None:
+                yield from (n for n, line in enumerate(lines) if _position(signature, line) is not None)
+                continue
+            search = re.compile(signature.regex).search
+            yield from compress(count(), map(search, lines))
+            if "^" in signature.regex:
+                yield from compress(count(), (search(split_rank(line)[1].lstrip()) for line in lines))
 
     def match(self, line: str, rank: str = "") -> tuple[Signature, int] | None:
         """The first signature that a clean line matches, and where. A user's may include the rank label."""

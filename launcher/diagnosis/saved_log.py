@@ -27,7 +27,7 @@ def read_log(file: BinaryIO) -> Iterator[bytes]:
         yield from filter(None, chunks)
         return
     unwrapper = _Unwrapper()
-    for lines in _lines(codecs.iterdecode(chunks, encoding or "utf-8", "replace")):
+    for lines in _lines(codecs.iterdecode(chunks, encoding or "utf-8-sig", "replace")):
         yield "".join(map(unwrapper.restore, lines)).encode()
 
 

@@ -64,7 +64,8 @@ class Scanner:
         self._cpu_fallback: Hit | None = None
 
     def feed(self, chunk: bytes, stream: int = 0) -> None:
-        source = self._streams[stream] = self._streams.pop(stream, None) or _Stream()
+        source = self._streams.pop(stream) if stream in self._streams else _Stream()
+        self._streams[stream] = source
         for start in range(0, len(chunk), _SLICE):
             if block := source.splitter.complete(chunk[start : start + _SLICE]):
                 self._scan(block, source)

@@ -30,6 +30,8 @@ _SOURCE = (
     r"|-+> *\d+ |│ [❱ ] *\d+ )"
 )
 _NUMBERED_SOURCE = r" +\d+ "
+# A stack may end without an exception. The indented output after it is not all source.
+_MOST_QUOTED = 8
 _KERAS_FILE = r"keras[/\\].*(?:train(?:er|ing)\w*|traceback_utils)\.py"
 _KERAS_STEP = r"(?:fit|evaluate|predict)(?:_generator|_loop)?"
 
@@ -53,6 +55,8 @@ class TracebackReader:
         self.ended = Traceback()  # The one whose EXCEPTION line was read last.
         self._current = Traceback()
         self._open = False
+        self._numbered = False
+        self._quoted = 0
         self._frame_indent: int | None = None
         self._calls_keras = False
 
@@ -61,16 +65,18 @@ class TracebackReader:
         indent = len(line) - len(line.lstrip(" |"))
         above, self._frame_indent = self._frame_indent, None
         if frame := re.match(_FRAME, line):
-            self._frame_indent = indent
+            self._frame_indent, self._quoted = indent, 0
             self._note_frame(frame[1], frame[2] or "")
         elif re.match(_EXCEPTION, line[indent:]) or (self._open and above and re.match(_ANY_NAME, line)):
             self.ended, self._current, self._open = self._current, Traceback(), False
             return Part.EXCEPTION
-        elif (above is not None and indent > above) or self._looks_like_source(line):
-            self._frame_indent = above
+        elif (above is not None and indent > above + 1) or self._looks_like_source(line):
+            self._quoted += 1
+            self._frame_indent = above if self._quoted < _MOST_QUOTED else None
             self._calls_keras = self._calls_keras or bool(re.search(rf"\.{_KERAS_STEP}\(", line))
         elif "Traceback" in line and re.search(_HEADER, line):
             self._open = True
+            self._numbered = line.endswith(")")  # IPython's header
             if not self._current.chained:
                 self._current = Traceback(aside=self._current.aside)
         elif line.startswith(_CHAIN, indent):
@@ -82,7 +88,8 @@ class TracebackReader:
         return Part.FRAME
 
     def _looks_like_source(self, line: str) -> bool:
-        return bool(re.match(_SOURCE, line) or (self._open and re.match(_NUMBERED_SOURCE, line)))
+        numbered = self._open and self._numbered and re.match(_NUMBERED_SOURCE, line)
+        return bool(numbered or re.match(_SOURCE, line))
 
     def _note_frame(self, path: str, function: str) -> None:
         # Keras hides its own frames behind `error_handler`, so the caller's source line has to tell.
