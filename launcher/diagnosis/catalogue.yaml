@@ -13,55 +13,26 @@
 # explains   Symptoms that take this signature's kind when both are in the output.
 # if_alone   The kind when NVML saw nobody else on the card.
 # tells      A fact that the verdict uses: `no-gpu` or `on-gpu` for where the framework runs, `free-memory`,
-#            `sigkill`, `peer` for an echo of another process, or `interrupt`.
+#            `sigkill`, `peer` for an echo of another process, `interrupt`, or `driver` for a warning that
+#            also decides if a job fails without another word.
 
-# ---- Lines that only sound bad
+# ---- Lines that would match a signature below, and mean nothing
 
 - name: harmless
   kind: none
   strength: notice
   advice: No action is needed.
   text:
-    - "Hint: If you want to see a list of allocated tensors"
-    - convolution redzone checking
-    - Unable to register ... factory
-    - to enable device-side assertions
     - Could not load dynamic library ... nvinfer
-    - Could not find cuda drivers on your machine
     - Unable to initialize backend 'tpu
     - Unable to initialize backend 'rocm'
     - NCCL INFO
-    - Failure to initialize cublas may be due to OOM
-    - Search for `cudaError
     - failed call to cuInit ... CUDA_ERROR_NOT_INITIALIZED
     - Omitted potentially buggy algorithm
     - Retry CUDA graph instantiation
     - since the APIs are compatible
 
-# ---- Where the framework runs
-
-- name: gpu-created
-  kind: none
-  strength: notice
-  tells: on-gpu
-  advice: No action is needed.
-  text:
-    - Created device ... device:GPU
-    - Created TensorFlow device ... GPU
-    - Creating TensorFlow device
-    - Loaded cuDNN version
-    - initialized for platform CUDA
-    - "GPU available: True ... used: True"
-    - "Using device: cuda"
-    - Using cuda device
-
-- name: card-memory
-  kind: none
-  strength: notice
-  tells: free-memory
-  advice: No action is needed.
-  text: ["totalMemory: ... freeMemory:", "Free memory:"]
-  regex: '^(totalMemory: .* freeMemory|Free memory): [\d.]+[MG]iB$'
+# ---- Trouble that a job can outlive
 
 - name: gpu-not-used
   kind: environment
@@ -82,6 +53,13 @@
     - Unable to initialize backend ... falling back to cpu
     - Failed to create CUDAExecutionProvider
     - No visible GPU is found, setting device to CPU
+
+- name: driver-halves-differ
+  kind: environment
+  strength: warning
+  tells: driver
+  advice: The NVIDIA driver's kernel module and library are of different versions. Reboot, or reinstall the driver.
+  text: [does not match DSO version]
 
 - name: library-not-loaded
   kind: environment
@@ -106,6 +84,13 @@
     - is not compatible with the current PyTorch installation
     - PyTorch no longer supports this GPU
     - requires CUDA_VERSION >= ... PyTorch was compiled
+
+- name: driver-suspected
+  kind: environment
+  strength: notice
+  explains: [library-handle]
+  advice: cuDNN could not start, and the driver may be too old for this CUDA. Update it, and check for free GPU memory.
+  text: [Possibly insufficient driver version]
 
 - name: cublas-cannot-run
   kind: environment
@@ -253,7 +238,6 @@
   text:
     - driver version is insufficient
     - cudaErrorInsufficientDriver
-    - Possibly insufficient driver version
     - NVIDIA driver on your system is too old
     - Driver/library version mismatch
     - CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
@@ -429,6 +413,7 @@
     - "Error: ... Unable to use CUDA because of the following issues"
     - CuPy is not correctly installed
     - NvvmSupportError
+    - libcuda.so cannot found
     - CUDA_PATH is set but CUDA wasn't able to be loaded
     - Failed to load library ... onnxruntime_providers_cuda
     - nvmlInit_v2_() INTERNAL ASSERT FAILED
@@ -566,7 +551,7 @@
 - name: library-out-of-memory
   kind: gpu_init
   strength: fatal
-  advice: >-
+  advice: &leave-room >-
     A GPU library found no memory outside the framework's pool. Turn on memory growth, or lower the memory fraction.
   text:
     - CUDNN_STATUS_ALLOC_FAILED
@@ -589,6 +574,13 @@
     - Failed to create stream ... OUT_OF_MEMORY
     - Failed to instantiate CUDA graph ... OUT_OF_MEMORY
     - ran out of memory trying to instantiate
+
+- name: cudnn-failed-with-memory-full
+  kind: gpu_init
+  strength: fatal
+  advice: *leave-room
+  text: ["Memory usage: ... bytes free, ... bytes total"]
+  regex: 'cuda_dnn.*usage: \d{1,9} bytes free'
 
 - name: nccl-out-of-memory
   kind: gpu_init
@@ -654,6 +646,7 @@
 - name: pinned-memory
   kind: host_oom
   strength: warning
+  tells: driver
   advice: Page-locked RAM ran out. Use a smaller batch, and keep less data in memory.
   text:
     - could not allocate pinned host memory
@@ -663,6 +656,7 @@
 - name: pool-cannot-grow
   kind: gpu_oom
   strength: warning
+  tells: driver
   advice: *smaller
   unless: ["Error: ", "Exception: "]
   text:
@@ -717,7 +711,7 @@
   advice: *smaller
   text:
     - Out of memory allocating ... allocated so far
-    - "OutOfMemoryError: out of memory to allocate"
+    - out of memory to allocate ... bytes (total
     - Out of memory error on GPU
     - Failed to allocate memory for requested buffer
     - Available memory of ... is smaller than requested bytes
@@ -740,6 +734,7 @@
     - kIOGPUCommandBufferCallbackErrorOutOfMemory
     - "[metal::malloc]"
     - No available memory for the cache blocks
+    - Make sure you have enough GPU RAM
     - enforce allocating <= available failed
     - DeviceMemoryAllocator fail to allocate memory
     - CNMEM_STATUS_OUT_OF_MEMORY
@@ -950,6 +945,13 @@
     - "Error: No module named 'torch"
     - "Error: No module named 'keras"
     - "Error: No module named 'jax"
+    - "Error: No module named 'tf_keras"
+    - "Error: No module named 'cupy"
+    - "Error: No module named 'paddle"
+    - "Error: No module named 'mxnet"
+    - "Error: No module named 'onnxruntime"
+    - "Error: No module named 'xgboost"
+    - "Error: No module named 'mmcv._ext"
     - "Error: numpy.core.multiarray failed to import"
     - "Error: numpy.dtype size changed"
     - "Error: Descriptors cannot ... be created directly"
@@ -959,6 +961,27 @@
     - "Error: Error building extension"
     - compiled to use ... instructions, but these aren't available
     - Illegal instruction (core dumped)
+
+- name: toolkit-problem
+  kind: environment
+  strength: symptom
+  advice: A part of CUDA is missing or mismatched. Install the versions that the framework and its extensions need.
+  regex: '^[\w.]*(Error|Exception): .*(?i:\b(cuda|cudnn|cublas|nccl|nvcc|nvrtc|nvidia|ptxas|rocm|lib(cu|nv)\w+)\b(?![:.]\d))'
+  unless: [KeyError, backend, tensor, kernel]
+  text:
+    - not found
+    - be found
+    - could not find
+    - cannot find
+    - is not installed
+    - is not correctly set up
+    - version mismatch
+    - incompatible with
+    - is too old
+    - failed to load
+    - could not load
+    - unable to load
+    - requires CUDA
 
 # ---- Echoes
 
@@ -1063,3 +1086,28 @@
   advice: The job was interrupted.
   text: [KeyboardInterrupt, SystemExit]
   regex: '(KeyboardInterrupt|SystemExit)(:.*)?$'
+
+# ---- Facts. They come last, so that they hide no error on the same line.
+
+- name: gpu-created
+  kind: none
+  strength: notice
+  tells: on-gpu
+  advice: No action is needed.
+  text:
+    - Created device ... device:GPU
+    - Created TensorFlow device ... GPU
+    - Creating TensorFlow device
+    - Loaded cuDNN version
+    - initialized for platform CUDA
+    - "GPU available: True ... used: True"
+    - "Using device: cuda"
+    - Using cuda device
+
+- name: card-memory
+  kind: none
+  strength: notice
+  tells: free-memory
+  advice: No action is needed.
+  text: ["totalMemory: ... freeMemory:", "Free memory:"]
+  regex: '^(totalMemory: .* freeMemory|Free memory): [\d.]+[MG]iB$'

@@ -45,9 +45,14 @@ _HEDGE = (
 _CODE = r"\braise [\w.]+\(|out_of_memory\w*['\"]? ?(?:=|: (?i:true|false|none|\d))"
 
 
+def is_native_log(line: str) -> bool:
+    """Whether the line comes from a framework's C++ code rather than from the script."""
+    return bool(re.search(_NATIVE_LOG, line[:_HEAD]))
+
+
 def tone(line: str) -> Tone:
     """What is not known as an error's text is ordinary: that is the side that spares a healthy job."""
-    if re.search(_NATIVE_LOG, line[:_HEAD]):
+    if is_native_log(line):
         return Tone.ERROR_TEXT
     text = line[:_HEAD].lower()
     if re.search(_BAR, text):
@@ -62,7 +67,7 @@ def tone(line: str) -> Tone:
 
 
 def says_recovered(line: str) -> bool:
-    return bool(re.search(_RECOVERY, line.lower())) and not re.search(_NATIVE_LOG, line[:_HEAD])
+    return bool(re.search(_RECOVERY, line.lower())) and not is_native_log(line)
 
 
 def softened(strength: Strength, line: str, position: int) -> Strength:

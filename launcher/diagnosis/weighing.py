@@ -1,6 +1,7 @@
 """Picks the line that best explains the end of an attempt, from the text alone."""
 
 from launcher.diagnosis.catalogue import Strength
+from launcher.diagnosis.chatter import is_native_log
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit
 from launcher.diagnosis.kinds import Kind
 
@@ -84,10 +85,19 @@ def last_warning(findings: Findings, *, crashed: bool, failed: bool) -> Hit | No
             return hit
         if crashed and findings.end.progress == hit.at.progress:
             return hit
-        names_failure = hit.signature.own or (hit.signature.strength.fatal and "Warning: " not in hit.line)
-        if failed and names_failure and findings.end.ordinary == hit.at.ordinary:
+        if failed and _is_parting_word(hit, findings):
             return hit
     return None
+
+
+def _is_parting_word(warning: Hit, findings: Findings) -> bool:
+    signature = warning.signature
+    if findings.end.ordinary > warning.at.ordinary:
+        return False
+    if signature.tells == "driver":
+        return is_native_log(findings.last_line)
+    # The script logged a real error as a warning. Python's own warnings are never that.
+    return signature.own or (signature.strength.fatal and "Warning: " not in warning.line)
 
 
 def last_echo(findings: Findings) -> Hit | None:

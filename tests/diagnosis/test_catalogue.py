@@ -6,6 +6,8 @@ from launcher.diagnosis.matcher import Matcher
 from launcher.diagnosis.tracebacks import LANDMARKS
 from tests.diagnosis.samples import BUG, CUDNN_VERSION, TORCH_OOM, kind, progress, scan, traceback, verdict
 
+FACTS = ("no-gpu", "on-gpu", "free-memory", "sigkill", "peer", "interrupt", "driver")
+
 
 def own(kind, text=None, regex=None, strength=Strength.FATAL):
     return catalogue([own_signature("mine", kind, text, regex, strength, "Call the lab.")])
@@ -16,7 +18,7 @@ def test_the_shipped_catalogue_is_consistent():
     assert len(by_name) == len(shipped())
     for signature in shipped():
         assert signature.advice.endswith(".")
-        assert signature.tells in (None, "no-gpu", "on-gpu", "free-memory", "sigkill", "peer", "interrupt")
+        assert signature.tells in (None, *FACTS)
         assert all(by_name[name].strength is Strength.SYMPTOM for name in signature.explains)
 
 

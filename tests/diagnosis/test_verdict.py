@@ -207,3 +207,16 @@ def test_a_silent_death_is_named_by_its_code(code, expected):
 
 def test_a_failure_without_an_exception_quotes_the_last_line():
     assert verdict(progress(3), "no such data set: cats", "").evidence == ("no such data set: cats",)
+
+
+def test_the_driver_is_blamed_for_a_cudnn_handle_only_if_the_card_was_not_full():
+    suspected = native("E", "cuda_dnn", "Possibly insufficient driver version: 470.0.0")
+    full = native("E", "cuda_dnn", "Memory usage: 9000000 bytes free, 8000000000 bytes total.")
+    assert kind(CUDNN_HANDLE, suspected, NO_CONVOLUTION) == "environment"
+    assert kind(CUDNN_HANDLE, full, suspected, NO_CONVOLUTION) == "gpu_init"
+
+
+def test_the_drivers_refusal_decides_only_if_the_script_said_nothing_after_it():
+    refusal = native("E", "cuda_driver", "failed to alloc 4096 bytes on host: CUDA_ERROR_OUT_OF_MEMORY")
+    assert kind(refusal) == "host_oom"
+    assert kind(refusal, "error: no such data set") == "other"
