@@ -137,7 +137,11 @@ def _by_signature(hit: Hit, related: list[Hit], findings: Findings, circumstance
         kind, advice = signature.if_alone, _ALONE
     elif kind in _GPU_MEMORY and _crowded(hit, findings, circumstances):
         kind, advice = Kind.GPU_BUSY, _BUSY
-    lines = dict.fromkeys(line.line for line in (hit, *reversed(related)))
+    # A symptom of the kind that is already named adds nothing.
+    telling = [
+        h for h in related if h.strength is not Strength.SYMPTOM or h.signature.kind is not signature.kind
+    ]
+    lines = dict.fromkeys(each.line for each in (hit, *reversed(telling)))
     evidence = tuple(lines)[:_MOST_EVIDENCE]
     return Verdict(kind, evidence, advice, _figures(hit, related, findings), signature.name)
 
