@@ -2,23 +2,37 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 MASK = "***"
 # Replacing a shorter value wherever it appears would garble ordinary text.
 _SHORTEST_SOUGHT = 6
+# A language model's special tokens, as in --pad-token, are part of the experiment.
+_NOT_VOCABULARY = "".join(f"(?<!{word}[-_])" for word in ("pad", "bos", "eos", "unk", "sep", "cls", "mask"))
 _SECRET_WORD = (
-    r"token|passw(?:or)?d|passphrase|secret|credentials?|(?<![a-z])(?:pass|auth|(?<=[-_])pwd)"
-    r"|(?:api|access|secret|private|wandb|license)[-_.]?key(?:[-_]id)?"
+    rf"{_NOT_VOCABULARY}token|passw(?:or)?d|passphrase|secret|credentials?|webhook(?:[-_]url)?"
+    r"|(?<![a-z])(?:(?<!ward[-_])pass|auth|(?<=[-_])pwd)"
+    r"|(?:api|access|account|auth|secret|private|license|wandb|comet|openai|hf)[-_.]?key(?:[-_]id)?"
 )
 _NAME = re.compile(rf"(?:{_SECRET_WORD})$", re.IGNORECASE)
 _VALUE = r"""("[^"]*"|'[^']*'|[^\s"']+)"""
-# Inside one argument, as in `sh -c "train --token abc"` or a URL.
-_EMBEDDED = [
-    re.compile(rf"""((?:{_SECRET_WORD})["']?\s*[=:]\s*){_VALUE}""", re.IGNORECASE),
-    re.compile(rf"((?<!\S)--?[\w.-]{{0,60}}?(?:{_SECRET_WORD})\s+)(?!--){_VALUE}", re.IGNORECASE),
-    re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)"),
-]
+# Each has two groups: what introduces a secret, and the secret.
+_UNMISTAKABLE = (
+    rf"((?<![\w-])--[\w.-]{{0,60}}?(?:{_SECRET_WORD})(?:=| +(?!-)))(?-i:(?![A-Z_]+\]))" + _VALUE,
+    r"(://[^\s/:@]*:)([^\s/@]+)(?=@)",
+    r"(https?://)([\w-]{20,})(?=@)",
+    r"""(\bauthorization["']?: *["']?(?:bearer|basic|token) +)([^\s"']+)""",
+    r"(?-i:\b(hf_|gh[pousr]_|github_pat_|glpat-|xox[abp]-|sk-)((?=[\w-]{0,60}[A-Z])[\w-]{30,}))",
+)
+# Inside one argument, as in `sh -c "train -token abc"`. In a log these would garble "invalid token: ...".
+_IN_ARGUMENTS = (
+    rf"""((?:{_SECRET_WORD})["']?\s*[=:]\s*){_VALUE}""",
+    rf"((?<!\S)--?[\w.-]{{0,60}}?(?:{_SECRET_WORD})\s+)(?!--){_VALUE}",
+    *_UNMISTAKABLE,
+)
+# A text without one of these is spared the patterns, and a healthy run the time to compile them.
+_CLUE = re.compile(r"token|pass|secret|cred|hook|auth|pwd|key|@|[\w-]{32}", re.IGNORECASE)
 
 
 def is_secret(name: str) -> bool:
@@ -35,14 +49,16 @@ def secret_values(argv: Sequence[str], env: Mapping[str, str]) -> list[str]:
 
 
 def scrub(text: Any, secrets: Sequence[str]) -> Any:
-    """Masks the secrets in a text, or in every text of a list or mapping."""
+    """Masks the secrets, and what is plainly another, in a text or in every text of a list or mapping."""
     if isinstance(text, dict):
         return {key: scrub(value, secrets) for key, value in text.items()}
     if isinstance(text, list | tuple):
         return [scrub(value, secrets) for value in text]
-    for secret in secrets if isinstance(text, str) else ():
+    if not isinstance(text, str):
+        return text
+    for secret in secrets:
         text = text.replace(secret, MASK)
-    return text
+    return _mask_within(text, _UNMISTAKABLE)[0]
 
 
 def _mask(argv: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -50,14 +66,24 @@ def _mask(argv: Sequence[str]) -> tuple[list[str], list[str]]:
     for before, word in zip(["", *argv], argv, strict=False):
         name, equals, value = word.partition("=")
         if re.fullmatch(r"-[\w.-]+", before) and is_secret(before) and not word.startswith("--"):
-            values.append(word)
-            word = MASK
+            word, found = MASK, [word]
         elif equals and " " not in name and is_secret(name):
-            values.append(value)
-            word = f"{name}={MASK}"
+            word, found = f"{name}={MASK}", [value]
         else:
-            for pattern in _EMBEDDED:
-                values += [match[2].strip("\"'") for match in pattern.finditer(word)]
-                word = pattern.sub(rf"\1{MASK}", word)
+            word, found = _mask_within(word, _IN_ARGUMENTS)
         masked.append(word)
+        values += found
     return masked, values
+
+
+def _mask_within(text: str, patterns: tuple[str, ...]) -> tuple[str, list[str]]:
+    values = []
+    for pattern in _compiled(patterns) if _CLUE.search(text) else ():
+        values += [match[2].strip("\"'") for match in pattern.finditer(text)]
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text, values
+
+
+@cache
+def _compiled(patterns: tuple[str, ...]) -> list[re.Pattern[str]]:
+    return [re.compile(pattern, re.IGNORECASE) for pattern in patterns]

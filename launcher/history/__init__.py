@@ -1,0 +1,1 @@
+"""Finding, listing, following and pruning the runs on record."""

@@ -1,0 +1,1 @@
+"""Tells the user how a run ended, wherever they are."""

@@ -1,0 +1,123 @@
+"""Whether a run is still going. Its record says `running` for ever if its launcher was killed."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from launcher.record.model import Run
+from launcher.record.paths import RunPaths
+
+# A launcher rewrites its record every minute. The rest allows for NFS's caches and for clocks that differ.
+_LONGEST_SILENCE = 5 * 60
+_START_TIME_ERROR = 2
+_SQUEUE_PATIENCE = 5
+_SQUEUE_KEEPS = 5
+_SLURM_ENDS = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
+    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
+}
+
+
+def is_live(run: Run) -> bool:
+    """Whether its launcher is at work, or Slurm has yet to start one."""
+    return launcher_is_alive(run) or (run.status == "running" and _slurm_will_start(run))
+
+
+def launcher_is_alive(run: Run) -> bool:
+    """A record with a `pid` of 0 has no launcher."""
+    if run.status != "running" or not run.pid:
+        return False
+    if run.host != socket.gethostname():
+        return time.time() - last_heard(run) < _LONGEST_SILENCE
+    import psutil
+
+    try:
+        process = psutil.Process(run.pid)
+        # Whoever has the id now was started after the launcher's last word.
+        recycled = process.create_time() > last_heard(run) + _START_TIME_ERROR
+        return not recycled and process.status() != psutil.STATUS_ZOMBIE
+    except (psutil.Error, ValueError, OverflowError):
+        return False
+
+
+def last_heard(run: Run) -> float:
+    """When the record was last written. A file server's clock may lag the times within it."""
+    starts = [run.started, *(attempt.started for attempt in run.attempts)]
+    times = [datetime.fromisoformat(start).timestamp() for start in starts]
+    with suppress(OSError):
+        times.append(RunPaths.of(run.id).record.stat().st_mtime)
+    return max(times)
+
+
+@dataclass
+class _Listing:
+    """Slurm's last answer, so that a list of many runs costs one call."""
+
+    asked: float = 0
+    answered: float = 0
+    jobs: dict[str, tuple[str, int]] | None = None  # id -> state, seconds run; None if there was no answer
+
+
+_listing = _Listing()
+
+
+def _slurm_will_start(run: Run) -> bool:
+    if not run.slurm_job:
+        return False
+    import shutil
+
+    if not shutil.which("squeue"):
+        return not run.pid
+    heard = last_heard(run)
+    unlisted = _listing.jobs is not None and run.slurm_job not in _listing.jobs
+    just_submitted = unlisted and _listing.asked < heard + _START_TIME_ERROR
+    if just_submitted or time.time() - _listing.answered > _SQUEUE_KEEPS:
+        _listing.asked, _listing.jobs, _listing.answered = time.time(), _ask_slurm(), time.time()
+    if _listing.jobs is None:
+        return True  # a busy controller is no reason to call a job dead
+    state, seconds_run = _listing.jobs.get(run.slurm_job, ("COMPLETED", 0))
+    if state == "RUNNING" and run.pid:
+        # An allocation may outlive its launcher. One that began since the last word has a new one coming.
+        return _listing.asked - seconds_run > heard
+    return state not in _SLURM_ENDS
+
+
+def _ask_slurm() -> dict[str, tuple[str, int]] | None:
+    import getpass
+    import subprocess
+
+    # A user's own SQUEUE_ settings would filter the list.
+    env = {name: text for name, text in os.environ.items() if not name.startswith("SQUEUE_")}
+    try:
+        listing = subprocess.run(
+            [
+                "squeue",
+                "--noheader",
+                "--all",
+                "--states=all",
+                f"--user={getpass.getuser()}",
+                "--format=%A %T %M",
+            ],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=env,
+            timeout=_SQUEUE_PATIENCE,
+            check=True,
+            encoding="utf-8",
+            errors="replace",
+        ).stdout
+    except (OSError, KeyError, subprocess.SubprocessError):
+        return None
+    rows = [line.split() for line in listing.splitlines()]
+    return {row[0]: (row[1], _seconds(row[2])) for row in rows if len(row) == 3}
+
+
+def _seconds(clock: str) -> int:
+    """Of Slurm's [days-][hours:]minutes:seconds."""
+    parts = reversed(clock.replace("-", ":").split(":"))
+    return sum(
+        int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False) if part.isdigit()
+    )
