@@ -1,7 +1,7 @@
 """Puts on disk what a launch needs, for as long as its attempt runs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from launcher.knobs.model import Launch
@@ -9,5 +9,14 @@ from launcher.knobs.model import Launch
 
 @contextmanager
 def staged(launch: Launch, spare_folder: Path | None) -> Iterator[Launch]:
-    """Flags, arguments and variables need nothing on disk."""
-    yield launch
+    """Gives the launch that reads edited copies of its config files, and removes them afterwards.
+
+    A copy that cannot lie beside its original goes in `spare_folder`.
+    Raises UserError if one cannot be made.
+    """
+    with ExitStack() as cleanup:
+        if launch.edits:
+            from launcher.knobs.configs.delivery import deliver
+
+            launch = deliver(launch, spare_folder, cleanup)
+        yield launch

@@ -8,4 +8,5 @@ from pathlib import Path
 class FileEdit:
     path: Path
     key: str
+    line: int  # tells apart keys that are repeated
     text: str

@@ -1,0 +1,28 @@
+"""A setting that lives in a config file."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from launcher.knobs.configs.edit import FileEdit
+from launcher.knobs.model import Launch
+
+
+@dataclass(frozen=True)
+class ConfigKey:
+    path: Path  # absolute
+    key: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{shown(self.path)}:{self.line} {self.key}"
+
+    def write(self, launch: Launch, text: str) -> Launch:
+        return replace(launch, edits=(*launch.edits, FileEdit(self.path, self.key, self.line, text)))
+
+
+def shown(path: Path) -> str:
+    """As the user would type it."""
+    with suppress(ValueError, OSError):
+        return str(path.relative_to(Path.cwd()))
+    return str(path)
