@@ -18,7 +18,7 @@ def make_plan(ladder: Ladder, job: Job) -> Plan:
         if name in (MEMORY_FRACTION, MICRO_BATCHES):
             continue
         declarations = ladder.knobs.get(name, ())
-        bindings = [_declared(each, job) for each in declarations if each.channel]
+        bindings = [binding for each in declarations if each.channel for binding in _bind(each, job)]
         if not bindings and name == BATCH_SIZE:
             bindings = _batch_flags(job)
         if bindings:
@@ -32,6 +32,19 @@ def make_plan(ladder: Ladder, job: Job) -> Plan:
         gpus = int(processes) if processes.isdigit() else None
         return Plan(knobs, missing, gpus=gpus, gpus_reason=f"--nproc-per-node {processes}")
     return Plan(knobs, missing)
+
+
+def _bind(declaration: Declaration, job: Job) -> list[Binding]:
+    if declaration.channel == "file":
+        from launcher.knobs.configs.declared import bind_file
+
+        return bind_file(declaration, job)
+    if declaration.channel == "python":
+        from launcher.knobs.command.program import locate
+        from launcher.knobs.source.declared import bind_python
+
+        return bind_python(declaration, job, locate(job))
+    return [_declared(declaration, job)]
 
 
 def _declared(declaration: Declaration, job: Job) -> Binding:

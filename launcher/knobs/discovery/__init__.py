@@ -1,0 +1,1 @@
+"""Finds the knobs that the ladder does not declare."""

@@ -1,0 +1,1 @@
+"""Settings that live in Python source. It is parsed, and never run."""
