@@ -3,10 +3,14 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
-from launcher.history.summary import Outcome, Summary
+from launcher.diagnosis.kinds import Kind
+from launcher.history.night import Night
+from launcher.history.summary import Outcome, Summary, moment
 from launcher.output.console import printable
+from launcher.record.model import Attempt
 from launcher.units import format_duration
 
 # In the order of a report: what needs the reader comes first.
@@ -19,6 +23,7 @@ LABELS: dict[Outcome, str] = {
     "running": "Running",
     "waiting": "Waiting",
 }
+_LONGEST_TITLE = 160
 _PYTHON = re.compile(r"python[\d.]*(\.exe)?", re.IGNORECASE)
 # Marks that reorder or break a line, and the halves that stand for bytes which were not UTF-8.
 _UNSHOWABLE = re.compile("[\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -37,14 +42,26 @@ def one_line(text: str, longest: int) -> str:
 
 def short_command(command: Sequence[str]) -> str:
     """Without the interpreter, which tells no run from another."""
-    program = re.split(r"[/\\]", command[0])[-1] if command else ""
+    program = _last_part(command[0]) if command else ""
     if _PYTHON.fullmatch(program) and command[1:] and not command[1].startswith("-"):
-        return command_text(command[1:])
-    return command_text([program, *command[1:]])
+        return shlex.join(command[1:])
+    return shlex.join([program, *command[1:]])
 
 
-def command_text(command: Sequence[str]) -> str:
-    return shlex.join(command)
+def titles(runs: Sequence[Summary]) -> dict[str, str]:
+    """A name for each run's id. Where one command ran in several folders, the folder is part of it."""
+    folders: dict[tuple[str, ...], set[str]] = {}
+    for brief in runs:
+        folders.setdefault(tuple(brief.command), set()).add(brief.folder)
+    return {
+        brief.id: one_line(short_command(brief.command), _LONGEST_TITLE)
+        + f" (in {one_line(_last_part(brief.folder), 40)})" * (len(folders[tuple(brief.command)]) > 1)
+        for brief in runs
+    }
+
+
+def _last_part(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]
 
 
 def count(number: int, noun: str) -> str:
@@ -62,3 +79,89 @@ def cost(brief: Summary) -> str:
     if not brief.causes:
         return ""
     return f"{format_duration(brief.seconds_lost)} lost in {count(len(brief.causes), 'failed attempt')}"
+
+
+def when(time: float | str) -> str:
+    local = datetime.fromtimestamp(moment(time) if isinstance(time, str) else time)
+    year = f" {local.year}" * (abs((datetime.now() - local).days) > 180)
+    return f"{local:%a} {local.day} {local:%b}{year} {local:%H:%M}"
+
+
+def headline(night: Night) -> str:
+    total, finished = len(night.runs), night.finished
+    if total == finished:
+        return {0: "No runs", 1: "The run finished", 2: "Both runs finished"}.get(
+            total, f"All {total:,} runs finished"
+        )
+    return f"{finished:,} of {count(total, 'run')} finished"
+
+
+def period(night: Night) -> str:
+    return "Nothing ran in the last 24 hours. " * night.earlier + f"Since {when(night.since)}."
+
+
+def most_urgent(runs: Sequence[Summary], limit: int) -> list[Summary]:
+    """Of runs in the order of their start. Where not all of one outcome fit, the latest do."""
+    chosen: list[Summary] = []
+    for outcome in LABELS:
+        if room := limit - len(chosen):
+            chosen += [brief for brief in runs if brief.outcome == outcome][-room:]
+    return chosen
+
+
+def story(brief: Summary) -> str:
+    """What happened, in a sentence or two. Empty for a run with nothing to tell."""
+    settings = settings_text(brief.settings)
+    cause = _sentence(brief.causes[-1].meaning) if brief.causes else ""
+    if brief.outcome == "failed":
+        stop = "" if brief.causes[-1:] == [Kind.OTHER] and brief.evidence else brief.reason
+        parts = [cause, stop]
+    elif brief.outcome == "interrupted":
+        parts = [brief.reason]
+    elif brief.outcome == "waiting":
+        pending = brief.slurm_job and not brief.attempts
+        parts = [
+            cause,
+            f"Slurm job {brief.slurm_job} has yet to train." if pending else "Waiting for a GPU or a retry.",
+        ]
+    else:
+        verb = "Running" if brief.outcome == "running" else "Finished"
+        parts = [
+            cause,
+            f"{verb} with {settings}." if settings else "Retried with the same settings." * bool(cause),
+        ]
+    return " ".join(filter(None, parts))
+
+
+def next_step(brief: Summary) -> str:
+    if brief.outcome == "changed":
+        return "Check that the change is acceptable before you compare its results with others."
+    if brief.outcome == "interrupted":
+        return "Start it again. If it was queued, use safe-train queue retry."
+    if brief.outcome == "failed" and brief.attempts:
+        return brief.advice or f"Read the end of its log: safe-train logs {brief.id}"
+    return brief.advice
+
+
+def ending(attempt: Attempt) -> tuple[Outcome, str]:
+    if not attempt.ended:
+        return "running", "Running"
+    if attempt.kind and attempt.kind is not Kind.NONE:
+        code = f", exit code {attempt.exit_code}" * (attempt.exit_code is not None)
+        return "failed", f"Failed: {attempt.kind.meaning} ({attempt.kind}{code})"
+    if attempt.ended_by or attempt.exit_code != 0:
+        return "interrupted", "Stopped"
+    return "finished", "Finished"
+
+
+def duration(attempt: Attempt) -> str:
+    end = moment(attempt.ended) if attempt.ended else datetime.now().timestamp()
+    return format_duration(max(end - moment(attempt.started), 0))
+
+
+def place(gpus: Sequence[str]) -> str:
+    return f"GPU {', '.join(gpus)}" if gpus else "CPU"
+
+
+def _sentence(text: str) -> str:
+    return f"{text if text.startswith('cuDNN') else text[0].upper() + text[1:]}."

@@ -1,0 +1,68 @@
+"""safe-train prune"""
+
+from typing import Annotated
+
+import typer
+
+from launcher.errors import LAUNCHER_ERROR, UserError
+from launcher.history.prune import DAY, KEEP, OLDER_THAN
+from launcher.output.console import printable, tell
+from launcher.units import format_size, parse_duration, parse_number
+
+
+def command(
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help=f"Since the run's end. Default: {OLDER_THAN // DAY}d."),
+    ] = None,
+    keep: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, help=f"Spare the latest N runs. Default: {KEEP}; 0 with --older-than."
+        ),
+    ] = None,
+    checkpoints: Annotated[
+        bool, typer.Option("--checkpoints", help="Also remove runs that hold copies of checkpoints.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
+) -> int:
+    """Remove the records and logs of old runs."""
+    from launcher.history.old_runs import old_runs, remove
+    from launcher.history.shelf import Shelf
+    from launcher.report.words import count
+
+    age = OLDER_THAN if older_than is None else _age(older_than)
+    keep = keep if keep is not None else KEEP if older_than is None else 0
+    shelf, sizes, code = Shelf(), [], 0
+    verb = "Would remove" if dry_run else "Removed"
+    for old in old_runs(shelf, age, keep):
+        name = old.folder.name + f", with {', '.join(old.checkpoints)}" * bool(old.checkpoints)
+        if old.checkpoints and not checkpoints:
+            print(printable(f"Kept {name}: this may be the only copy. Add --checkpoints to remove it."))
+            continue
+        try:
+            if not dry_run:
+                remove(old)
+        except OSError as error:
+            tell(f"Cannot remove {old.folder} ({error.strerror}).", "warning")
+            code = LAUNCHER_ERROR
+        else:
+            print(printable(f"{verb} {name}"))
+            sizes.append(old.bytes)
+    policy = f"ended over {older_than or f'{OLDER_THAN // DAY}d'} ago" + f", beyond the latest {keep}" * bool(
+        keep
+    )
+    print(f"{verb} {count(len(sizes), 'run')} ({format_size(sum(sizes))}) that {policy}.", flush=True)
+    if warning := shelf.warning():
+        tell(warning, "warning")
+    return code
+
+
+def _age(text: str) -> float:
+    # Elsewhere a bare number is seconds. Here, someone who meant days would lose everything.
+    if parse_number(text):
+        raise UserError(f"--older-than {text} needs a unit. Write it like 30d or 12h.")
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UserError(f"--older-than: {error}") from None

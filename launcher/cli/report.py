@@ -1,0 +1,70 @@
+"""safe-train report"""
+
+import gc
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from launcher.cli.run_options import Json
+from launcher.errors import UserError
+from launcher.output.console import tell
+
+
+def command(
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Like 3d, 18:00 or 2026-03-01. Default: the last 24 hours."),
+    ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the report as one web page.")
+    ] = None,
+    limit: Annotated[
+        int,
+        typer.Option("--limit", "-n", metavar="N", min=1, help="How many runs to describe. All are counted."),
+    ] = 50,
+    as_json: Json = False,
+) -> None:
+    """Sum up the last night's runs."""
+    from launcher.history.night import find_night, parse_since
+    from launcher.history.shelf import Shelf
+    from launcher.report.terminal import night_text
+
+    gc.disable()  # thousands of summaries make no cycles, and looking for them takes time
+    shelf = Shelf()
+    night = find_night(shelf, None if since is None else parse_since(since, datetime.now()))
+    if html:
+        from launcher.report.page import night_page
+
+        _save(html, night_page(night, shelf, limit))
+    if as_json:
+        document = {
+            "since": datetime.fromtimestamp(night.since).astimezone().isoformat(timespec="seconds"),
+            "outcomes": night.outcomes,
+            "seconds_lost": night.seconds_lost,
+            "runs": [vars(brief) for brief in night.runs],
+        }
+        print(json.dumps(document), flush=True)
+    elif not html:
+        print(night_text(night, limit), flush=True)
+    if warning := shelf.warning():
+        tell(warning, "warning")
+
+
+def _save(path: Path, page: str) -> None:
+    from launcher.record.files import write_whole
+
+    try:
+        path = path.expanduser()
+        if path.exists() and not path.is_file():  # a pipe or device, which a rename would replace
+            path.write_text(page, encoding="utf-8")
+        else:
+            write_whole(path.resolve(), page)
+    except (OSError, RuntimeError) as error:
+        why = getattr(error, "strerror", error)
+        raise UserError(
+            f"Cannot write {path} ({why}). Name a file in a folder that you can write to."
+        ) from None
+    tell(f"Wrote {path}. Open it in a browser.")

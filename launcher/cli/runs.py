@@ -1,0 +1,32 @@
+"""safe-train runs"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from launcher.cli.run_options import Json
+from launcher.output.console import tell
+
+
+def command(
+    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many runs.")] = 20,
+    as_json: Json = False,
+) -> None:
+    """List runs, newest first."""
+    from launcher.history.find import NO_RUNS
+    from launcher.history.shelf import Shelf
+    from launcher.report.terminal import runs_text
+
+    shelf = Shelf()
+    runs = shelf.newest(limit + 1)
+    if as_json:
+        print(json.dumps([vars(brief) for brief in runs[:limit]]))
+    elif runs:
+        print(runs_text(runs[:limit]), flush=True)
+        if len(runs) > limit:
+            tell("There are older runs. Raise --limit to see them.")
+    elif not shelf.unreadable:
+        tell(NO_RUNS)
+    if warning := shelf.warning():
+        tell(warning, "warning")
