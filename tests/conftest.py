@@ -1,6 +1,16 @@
+import os
+
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.lab import Lab
+
+# Seeded, and never timed.
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=150, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=5000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
 @pytest.fixture

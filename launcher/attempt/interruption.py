@@ -41,12 +41,8 @@ class Interruption:
         self._hangup = None
 
     def sleep(self, seconds: float) -> None:
-        """For the time between attempts. Raises Interrupted."""
-        until = time.monotonic() + seconds
-        while True:
-            self.listen(min(until - time.monotonic(), 1))
-            self.settle(job_failed=True)
-            if self.number:
-                raise Interrupted(self.number)
-            if time.monotonic() >= until:
-                return
+        """For the time between attempts. It may return early, and raises Interrupted."""
+        self.listen(seconds)
+        self.settle(job_failed=True)
+        if self.number:
+            raise Interrupted(self.number)

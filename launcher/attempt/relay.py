@@ -8,65 +8,53 @@ from launcher.diagnosis.findings import Findings
 from launcher.diagnosis.scanner import Scanner
 from launcher.output.console import Console
 from launcher.output.outlet import Outlet
-from launcher.system import Channel
+from launcher.system import Channels
 
 
 class Relay:
-    def __init__(self, console: Console, log: Log, scanner: Scanner, wake: Callable[[], None]) -> None:
+    def __init__(self, console: Console, stdout: Outlet, log: Log, scanner: Scanner) -> None:
         self.bytes = 0
         self.tail = b""  # the last few bytes, in which a prompt would be
+        self.held_up = False  # a slow reader or disk is why nothing comes
+        self.ended = False
         self.scanner = scanner
-        self.lock = threading.Lock()  # over the log and the scanner
-        self._console, self._log, self._wake = console, log, wake
-        self._outlets = list(dict.fromkeys([console.stdout, console.stderr]))
-        self._channels = [Channel(outlet.descriptor) for outlet in self._outlets]
-        self._open = set(range(len(self._channels)))
-        self._delivering: set[int] = set()
+        self.lock = threading.Lock()  # over the scanner
+        self._console, self._log = console, log
+        self._outlets = list(dict.fromkeys([stdout, console.stderr]))
+        self._channels = Channels([outlet.descriptor for outlet in self._outlets])
 
     @property
     def outputs(self) -> tuple[int, int]:
         """The job's stdout and stderr."""
-        return self._channels[0].writer, self._channels[-1].writer
+        return self._channels.writers[0], self._channels.writers[-1]
 
-    @property
-    def held_up(self) -> bool:
-        """Whether a slow reader is why nothing comes."""
-        return bool(self._delivering)
-
-    @property
-    def ended(self) -> bool:
-        return not self._open
-
-    def start(self) -> None:
-        for stream, (channel, outlet) in enumerate(zip(self._channels, self._outlets, strict=True)):
-            channel.hand_over()
-            threading.Thread(target=self._carry, args=(stream, channel, outlet), daemon=True).start()
+    def start(self, on_end: Callable[[], None]) -> None:
+        self._channels.hand_over()
+        threading.Thread(target=self._carry, args=(on_end,), daemon=True).start()
 
     def resize(self) -> None:
-        for stream in list(self._open):
-            self._channels[stream].resize()
+        self._channels.resize()
 
     def finish(self) -> Findings:
         with self.lock:
-            self._log.close()
             return self.scanner.finish()
 
-    def _carry(self, stream: int, channel: Channel, outlet: Outlet) -> None:
-        while chunk := channel.read():
-            self._delivering.add(stream)
-            with self.lock:
-                self.bytes += len(chunk)
-                self.tail = (self.tail + chunk[-64:])[-64:]
-                self._log.write(chunk)
-                self._scan(chunk, stream)
-            outlet.relay(chunk)
-            self._delivering.discard(stream)
-        self._open.discard(stream)
-        channel.close()
-        self._wake()
+    def _carry(self, on_end: Callable[[], None]) -> None:
+        for stream, chunk in self._channels.read():
+            self.held_up = True
+            self.bytes += len(chunk)
+            self.tail = (self.tail + chunk[-64:])[-64:]
+            self._log.write(chunk)
+            self._outlets[stream].relay(chunk)
+            self._scan(chunk, stream)
+            self.held_up = False
+        self._log.close()
+        self.ended = True
+        on_end()
 
     def _scan(self, chunk: bytes, stream: int) -> None:
         try:
-            self.scanner.feed(chunk, stream)
+            with self.lock:
+                self.scanner.feed(chunk, stream)
         except Exception as error:  # if this thread died, the job would block on a full pipe
             self._console.warn(f"Some output could not be scanned for failures: {error!r}", "scan")

@@ -18,10 +18,13 @@ from launcher.system.events import Meaning
 from launcher.units import format_duration
 
 if TYPE_CHECKING:
+    import psutil
+
     from launcher.attempt.activity import Activity
 
 LONGEST_AFTERWORK = 12 * 3600
 _DRAIN_PATIENCE = 2
+_QUICK_END = 2
 # A framework may report one missing library before it finds the card by another way.
 _FALLBACK_PATIENCE = 3
 
@@ -47,6 +50,7 @@ class Supervisor:
         self._observed_at = time.monotonic()
         self._bytes_seen = 0
         self._on_cpu_for = 0.0
+        self._sweeping = False
 
     def run(self, argv: Sequence[str], env: Mapping[str, str], leases: Sequence[Lease]) -> Family:
         """Returns the finished family. Raises OSError if the command cannot be started."""
@@ -56,7 +60,7 @@ class Supervisor:
                 argv, env, outputs=self._relay.outputs, leases=leases, grace=grace, wake=wake
             )
         finally:
-            self._relay.start()
+            self._relay.start(on_end=wake)
         try:
             self._until_exit()
             self._let_descendants_finish()
@@ -82,8 +86,9 @@ class Supervisor:
         for received in self._interruption.listen(seconds):
             if received.meaning is Meaning.RESIZE:
                 self._relay.resize()
-            if self._family.exit_code is None:
-                self._family.pass_on(replace(received, to_group=False) if missed else received)
+            self._family.pass_on(replace(received, to_group=False) if missed else received)
+            if received.meaning is Meaning.INTERRUPT and self._sweeping:
+                self._family.end(0)
         if self._interruption.overdue:
             self._family.end(0)
         self._watch.cards.sample()
@@ -145,7 +150,7 @@ class Supervisor:
             members, now = family.members(), time.monotonic()
             if self._activity.busy(members):
                 worked_at = now
-            names = ", ".join(describe_process(member.pid) for member in members[:5])
+            names = _names(members)
             if members and (now - worked_at >= grace or now >= give_up):
                 return self._console.say(f"Ending what the job left behind: {names}.")
             if members and not named:
@@ -155,10 +160,16 @@ class Supervisor:
         return None
 
     def _end_descendants(self) -> None:
+        self._wait(0)
+        self._sweeping, started = True, time.monotonic()
         if not self._family.gone:
             self._family.end(self._limits.stop_grace)
+        named = False
         while not self._family.gone:
             self._wait(self._tick)
+            if not named and time.monotonic() - started > _QUICK_END and (members := self._family.members()):
+                named, grace = True, format_duration(self._limits.stop_grace)
+                self._console.say(f"Giving {_names(members)} up to {grace} to stop. Ctrl-C ends them now.")
         if self._family.stuck:
             names = ", ".join(map(describe_process, self._family.stuck))
             self._console.warn(f"{names} outlasted SIGKILL, and may hold the GPU until it is reset.")
@@ -170,6 +181,10 @@ class Supervisor:
             self._wait(0.1)
             if self._relay.held_up and not self._interruption.overdue:
                 give_up = time.monotonic() + _DRAIN_PATIENCE
+
+
+def _names(members: "Sequence[psutil.Process]") -> str:
+    return ", ".join(describe_process(member.pid) for member in members[:5])
 
 
 def cpu_fallback_warning(line: str) -> str:

@@ -15,13 +15,12 @@ _TIE = 64 * MIB
 @dataclass(frozen=True)
 class Need:
     min_free: Size = DEFAULT_MIN_FREE
-    # After a failure: the free bytes that a card must have regained, and cards to take last.
-    regained: Mapping[str, int] = field(default_factory=dict)
-    avoid: frozenset[str] = frozenset()
+    least_free: Mapping[str, int] = field(default_factory=dict)  # bytes, where more is known of a card
+    avoid: frozenset[str] = frozenset()  # cards to take last
 
 
 def needed_free(card: Card, need: Need) -> int:
-    return max(need.min_free.on(card.total or 0), need.regained.get(card.key, 0))
+    return max(need.min_free.on(card.total or 0), need.least_free.get(card.key, 0))
 
 
 def is_ready(card: Card, need: Need) -> bool:

@@ -20,8 +20,7 @@ def make_launch(job: Job, ladder: Ladder, plan: Plan, settings: Settings, attemp
     launch = Launch(job.argv, env, inside)
     for _, binding, text in _edits(plan, settings):
         launch = binding.place.write(launch, text)
-    extra = settings.args(ladder) + (ladder.retry_args if attempt > 1 else ())
-    return replace(launch, argv=(*launch.argv, *(numbered(word, attempt) for word in extra)))
+    return replace(launch, argv=(*launch.argv, *(numbered(word, attempt) for word in settings.args(ladder))))
 
 
 def numbered(text: str, attempt: int) -> str:

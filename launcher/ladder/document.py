@@ -17,6 +17,7 @@ MAX_DEPTH = 20
 MAX_NODES = 20_000  # counted with every alias expanded
 
 _PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "seq", "map"))}
+_TOO_DEEP = f"nested more than {MAX_DEPTH} deep. No ladder needs more than 5."
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -98,6 +99,8 @@ def _syntax_error(text: str, source: str, line: int, problem: str) -> str:
     line = min(line, len(lines) - 1)
     if re.match(r"[ -]*\t", lines[line]):
         return f"{source}:{line + 1}: a tab. YAML is indented with spaces only: replace it."
+    if "depth" in problem:  # libyaml reads ahead, and may meet its own limit first
+        return f"{source}:{line + 1}: {_TOO_DEEP}"
     if "escape" in problem or "hexdecimal" in problem:
         return f"{source}:{line + 1}: a backslash inside double quotes. Use single quotes around paths."
     return f"{source}:{line + 1}: not valid YAML ({problem}). Check the indentation, colons and quotes."
@@ -128,7 +131,7 @@ class _Builder:
             self._grow(node, self._anchors[event.anchor].size)
             return self._anchors[event.anchor]
         if depth > MAX_DEPTH:
-            node.fail(f"nested more than {MAX_DEPTH} deep. No ladder needs more than 5.")
+            node.fail(_TOO_DEEP)
         tag = getattr(event, "tag", None)
         if tag not in _PLAIN_TAGS:
             node.fail(f"the tag `{tag}` is not allowed. A ladder holds plain values only: remove it.")

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from launcher.system import Channel
+from launcher.system import Channels
 
 _BACKLOG = 2**20
 _TERMINAL_WRITE = 1024  # small, so that a slow terminal is seen to move
@@ -73,5 +73,5 @@ class Outlet:
     def _write(self, rest: memoryview) -> None:
         while rest:
             piece = rest[:_TERMINAL_WRITE] if self.is_terminal else rest
-            rest = rest[Channel.deliver(self.descriptor, piece) :]
+            rest = rest[Channels.deliver(self.descriptor, piece) :]
             self._moved_at = time.monotonic()

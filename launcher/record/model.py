@@ -38,6 +38,7 @@ class Attempt:
     gpus: list[str]
     cards: list[CardUse]
     log: str | None
+    resumed_from: str | None = None
     started: str = field(default_factory=now)
     ended: str | None = None
     exit_code: int | None = None

@@ -1,6 +1,7 @@
 """Keeps a run's record on disk. Trouble with the disk costs one warning."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from launcher.record.model import Run
 from launcher.record.paths import RunPaths
 from launcher.record.secrets import scrub
 
+_FRESH_FOR = 60
 # The fields that may quote the command or the job's output.
 _RUN_TEXT = ("command", "reason", "advice", "remarks", "warnings")
 _ATTEMPT_TEXT = ("command", "settings", "changes", "evidence", "advice", "notes")
@@ -23,9 +25,16 @@ class Recorder:
         self.run = run
         self.secrets = secrets
         self._report, self._warn = report, warn
+        self._saved_at = time.monotonic()
         self.paths = self._make_folder()
 
+    def keep_fresh(self) -> None:
+        """A record that is rewritten shows other machines that its launcher is alive."""
+        if time.monotonic() - self._saved_at >= _FRESH_FOR:
+            self.save()
+
     def save(self) -> None:
+        self._saved_at = time.monotonic()
         document = to_document(self.run)
         for entry, names in [
             (document, _RUN_TEXT),

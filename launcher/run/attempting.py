@@ -3,9 +3,9 @@
 import errno
 import json
 import os
-import time
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +26,16 @@ from launcher.errors import UserError
 from launcher.knobs.launch import public_settings
 from launcher.knobs.model import Launch
 from launcher.knobs.staging import staged
+from launcher.ladder.model import Limits
 from launcher.output.console import Console
 from launcher.record.model import Attempt, now
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
 from launcher.run.setup import Setup
 from launcher.system import oom_kills
+from launcher.units import format_duration
 
-_SAVE_EVERY = 60
+_ERRAND_SILENCE = 3600
 _MAX_NOTES = 2**16
 
 
@@ -44,14 +46,17 @@ class Attempter:
     interruption: Interruption
     console: Console
     deadline: float | None
-    _saved_at: float = 0
 
-    def attempt(self, launch: Launch, settings: Settings, changes: list[str]) -> Attempt:
+    def attempt(
+        self, launch: Launch, settings: Settings, changes: list[str], checkpoint: str | None
+    ) -> Attempt:
         """Adds the attempt to the record, and returns it once it has ended."""
         setup, paths, run = self.setup, self.recorder.paths, self.recorder.run
         reservation, number = setup.reservation, len(run.attempts) + 1
         cards = CardWatch(reservation.readings)
         notes = paths.notes(number) if paths else None
+        if paths and setup.ladder.resume and setup.ladder.resume.keras:
+            launch = replace(launch, inside={**launch.inside, "keras_backup": str(paths.keras_backup)})
         with staged(launch, paths.folder if paths else None) as launch:
             attempt = Attempt(
                 number=number,
@@ -61,10 +66,11 @@ class Attempter:
                 changes=changes,
                 gpus=[card.id for card in reservation.cards],
                 cards=cards.uses,
+                resumed_from=checkpoint,
                 log=str(paths.log(number)) if paths else None,
             )
             run.attempts.append(attempt)
-            self._save()
+            self.recorder.save()
             env = attempt_environment(
                 setup.job.env,
                 launch,
@@ -82,8 +88,8 @@ class Attempter:
         ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
         scanner = Scanner(catalogue(ladder.signatures, ladder.silence))
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
-        relay = Relay(self.console, log, scanner, interruption.signals.wake)
-        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, self._heartbeat)
+        relay = Relay(self.console, self.console.stdout, log, scanner)
+        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, self.recorder.keep_fresh)
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
         try:
@@ -114,6 +120,12 @@ class Attempter:
         if ending is Ending.CPU_FALLBACK and scanner.cpu_fallback:
             attempt.kind, attempt.evidence = Kind.ENVIRONMENT, [scanner.cpu_fallback.line]
             attempt.advice = "The job fell back to the CPU. Run `safe-train doctor` to see what is missing."
+        elif ending is Ending.STALL and not scanner.suspicion:
+            attempt.kind = Kind.OTHER
+            attempt.evidence = [f"No output for {format_duration(ladder.limits.stall_timeout or 0)}."]
+            attempt.advice = (
+                "See where the log stops. If the job is meant to be quiet, raise `stall_timeout`."
+            )
         elif interruption.number or ending is Ending.DEADLINE:
             attempt.kind = Kind.NONE
         else:
@@ -129,13 +141,20 @@ class Attempter:
             Ending.SIGNATURE if self.setup.ladder.limits.stop_on_signature and scanner.first_fatal else None
         )
 
-    def _heartbeat(self) -> None:
-        if time.monotonic() - self._saved_at >= _SAVE_EVERY:
-            self._save()
-
-    def _save(self) -> None:
-        self._saved_at = time.monotonic()
-        self.recorder.save()
+    def errand(self, argv: Sequence[str]) -> str | None:
+        """Runs a command of the ladder's under the same supervision. Returns what went wrong, if anything."""
+        run, console = self.recorder.run, self.console
+        names = {"SAFE_TRAIN_RUN": run.id, "SAFE_TRAIN_ATTEMPT": str(len(run.attempts) + 1)}
+        relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), Scanner(()))
+        limits = Limits(stop_grace=self.setup.ladder.limits.stop_grace, stall_timeout=_ERRAND_SILENCE)
+        watch = Watch(limits, CardWatch(list), self.deadline, False, self.recorder.keep_fresh)
+        try:
+            family = Supervisor(watch, relay, self.interruption, console).run(
+                argv, {**self.setup.job.env, **names}, ()
+            )
+        except OSError as error:
+            return str(_cannot_start(argv[0], error))
+        return f"it exited with code {family.exit_code}." if family.exit_code else None
 
 
 def _cannot_start(program: str, error: OSError) -> UserError:

@@ -8,12 +8,13 @@ from launcher.attempt.environment import attempt_environment, with_defaults
 from launcher.decision.settings import Settings
 from launcher.decision.steps import PassedOver, Situation, served_kinds, take
 from launcher.diagnosis.kinds import Kind
-from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
 from launcher.knobs.launch import describe_changes, make_launch
 from launcher.knobs.model import Launch, Plan
 from launcher.ladder.model import BATCH_SIZE, MICRO_BATCHES
+from launcher.output.console import tell
 from launcher.record.secrets import mask_command
 from launcher.run.narration import describe_cards
+from launcher.run.remembering import Memory
 from launcher.run.setup import Setup
 
 _MOST_REPEATS = 12
@@ -21,7 +22,8 @@ _MOST_REPEATS = 12
 
 def describe_run(setup: Setup) -> Iterator[str]:
     reservation, job = setup.reservation, setup.job
-    cards, obstacles = reservation.preview(Need(setup.options.min_free or DEFAULT_MIN_FREE))
+    memory = Memory(setup, lambda text, _topic: tell(text, "warning"))
+    cards, obstacles = reservation.preview(memory.need())
     yield f"Command: {shlex.join(mask_command(job.argv))}"
     if obstacles:
         yield "It would wait for a GPU:"
@@ -36,6 +38,9 @@ def describe_run(setup: Setup) -> Iterator[str]:
         f"{name}={text}" for name, text in env.items() if job.env.get(name) != text
     )
     yield from _knobs(setup.plan)
+    remembered, teacher = memory.recall(cards)
+    if changes := describe_changes(setup.ladder, setup.plan, Settings(), remembered):
+        yield f"Remembered from run {teacher}, unless --fresh: {'; '.join(changes)}"
     yield f"Ladder: {setup.ladder.source}. Each rung keeps the changes of those taken before it."
     yield from _rungs(setup, len(cards) or 1)
 

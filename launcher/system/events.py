@@ -1,5 +1,7 @@
 """What a signal means to a run, on any system."""
 
+import queue
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -17,6 +19,26 @@ class Received:
     number: int
     meaning: Meaning
     to_group: bool = False  # the job was sent it too, as it is with Ctrl-C
+
+
+class Inbox:
+    """Signal numbers on their way to the main loop. Handlers and other threads may `put`."""
+
+    def __init__(self) -> None:
+        self._queue: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+
+    def put(self, number: int | None) -> None:
+        """None only wakes the loop."""
+        self._queue.put(number)
+
+    def take(self, seconds: float) -> list[int]:
+        """Waits for anything to come, then takes all there is."""
+        entries = []
+        with suppress(queue.Empty):
+            entries.append(self._queue.get(timeout=max(seconds, 0)))
+            while True:
+                entries.append(self._queue.get_nowait())
+        return [number for number in entries if number]
 
 
 class Interrupted(Exception):

@@ -1,50 +1,53 @@
-"""The pipe or terminal that a job writes to."""
+"""The pipes or terminals that a job writes to."""
 
 import fcntl
 import os
 import select
+import selectors
 import termios
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 _CHUNK = 2**20
 
 
-class Channel:
-    """A terminal if the destination is one, so that colours and progress bars behave as they do bare."""
+class Channels:
+    """One for each destination: a terminal if that is one, so colours and progress bars behave as bare."""
 
-    def __init__(self, destination: int) -> None:
-        self._destination = destination
-        self._reader, self.writer = self._open()
+    def __init__(self, destinations: Sequence[int]) -> None:
+        self._destinations = destinations
+        ends = [_open(destination) for destination in destinations]
+        self._readers = {stream: reader for stream, (reader, _) in enumerate(ends)}
+        self.writers = [writer for _, writer in ends]
+        self._selector = selectors.DefaultSelector()
+        for stream, reader in self._readers.items():
+            self._selector.register(reader, selectors.EVENT_READ, stream)
         self.resize()
 
-    def _open(self) -> tuple[int, int]:
-        if os.isatty(self._destination):
-            with suppress(OSError, termios.error):
-                reader, writer = os.openpty()
-                modes = termios.tcgetattr(writer)
-                modes[1] &= ~termios.OPOST  # the real terminal turns LF into CRLF, once
-                termios.tcsetattr(writer, termios.TCSANOW, modes)
-                return reader, writer
-        return os.pipe()
+    def hand_over(self) -> None:
+        """The job has its copies of the writing ends. Ours would keep the streams from ending."""
+        for writer in self.writers:
+            os.close(writer)
 
-    def read(self) -> bytes:
-        """Empty at the end."""
-        try:
-            return os.read(self._reader, _CHUNK)
-        except OSError:  # how a terminal ends on Linux
-            return b""
+    def read(self) -> Iterator[tuple[int, bytes]]:
+        """Each chunk with its stream's number, until all have ended.
+
+        The kernel lists streams in the order in which they became ready. Keeping to it is what
+        tells progress before an error from progress after it.
+        """
+        with self._selector as selector:
+            while self._readers:
+                for stream, chunk in [(key.data, _read(key.fd)) for key, _ in selector.select()]:
+                    if chunk:
+                        yield stream, chunk
+                    else:
+                        os.close(selector.unregister(self._readers.pop(stream)).fd)
 
     def resize(self) -> None:
-        with suppress(OSError):
-            size = fcntl.ioctl(self._destination, termios.TIOCGWINSZ, bytes(8))
-            fcntl.ioctl(self._reader, termios.TIOCSWINSZ, size)
-
-    def hand_over(self) -> None:
-        """The job has its copy of the writing end. Ours would keep the stream from ending."""
-        os.close(self.writer)
-
-    def close(self) -> None:
-        os.close(self._reader)
+        for stream, reader in list(self._readers.items()):
+            with suppress(OSError):
+                size = fcntl.ioctl(self._destinations[stream], termios.TIOCGWINSZ, bytes(8))
+                fcntl.ioctl(reader, termios.TIOCSWINSZ, size)
 
     @staticmethod
     def deliver(destination: int, data: memoryview) -> int:
@@ -54,3 +57,21 @@ class Channel:
                 return os.write(destination, data)
             except BlockingIOError:
                 select.select([], [destination], [])
+
+
+def _open(destination: int) -> tuple[int, int]:
+    if os.isatty(destination):
+        with suppress(OSError, termios.error):
+            reader, writer = os.openpty()
+            modes = termios.tcgetattr(writer)
+            modes[1] &= ~termios.OPOST  # the real terminal turns LF into CRLF, once
+            termios.tcsetattr(writer, termios.TCSANOW, modes)
+            return reader, writer
+    return os.pipe()
+
+
+def _read(reader: int) -> bytes:
+    try:
+        return os.read(reader, _CHUNK)
+    except OSError:  # how a terminal ends on Linux
+        return b""

@@ -44,7 +44,7 @@ class Family:
         self.gone = False
         self.stuck: list[int] = []  # what outlasted SIGKILL
         self._census: Census | None = None
-        self._terminated_group = 0
+        self._told_group = 0
         self._line, theirs = socket.socketpair()
         self._reports = self._line.makefile(encoding="ascii")
         # The keeper holds the leases too, so a card stays taken until a dead launcher's job is gone.
@@ -126,8 +126,9 @@ class Family:
 
     def pass_on(self, received: Received) -> None:
         """Delivers a signal to the job, unless it has it already."""
-        if received.to_group and received.meaning is Meaning.TERMINATE:
-            self._terminated_group = os.getpgrp()
+        # Those who are saving their work after one signal must not be cut short by a second.
+        if received.to_group and received.meaning in (Meaning.INTERRUPT, Meaning.TERMINATE):
+            self._told_group = os.getpgrp()
         with suppress(OSError):
             if not received.to_group or os.getpgid(self.pid) != os.getpgrp():
                 self._order("signal", received.number)
@@ -136,7 +137,7 @@ class Family:
 
     def end(self, grace: float) -> None:
         """Asks every member to stop, and kills those left after `grace`. It does not wait."""
-        self._order("end", grace, self._terminated_group)
+        self._order("end", grace, self._told_group)
 
     def close(self) -> None:
         """Whatever is still alive is ended by the keeper."""

@@ -1,7 +1,6 @@
 """Signals to the launcher, turned into events."""
 
 import os
-import queue
 import select
 import signal
 import subprocess
@@ -9,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from launcher.system.events import Meaning, Received
+from launcher.system.events import Inbox, Meaning, Received
 
 MEANINGS = {
     signal.SIGINT: Meaning.INTERRUPT,
@@ -28,14 +27,14 @@ class Signals:
     """A context in which signals wait to be asked for."""
 
     def __init__(self) -> None:
-        self._events: queue.SimpleQueue[int | None] = queue.SimpleQueue()
+        self._inbox = Inbox()
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "Signals":
         # Handling an ignored signal would cancel nohup for the job too.
         handled = [number for number in MEANINGS if signal.getsignal(number) != signal.SIG_IGN]
         for number in handled:
-            self._previous[number] = signal.signal(number, lambda number, _: self._events.put(number))
+            self._previous[number] = signal.signal(number, lambda number, _: self._inbox.put(number))
         # Inherited as ignored, it would make the kernel discard exit codes.
         self._previous[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._witness = _Witness([number for number in handled if number != signal.SIGWINCH])
@@ -48,21 +47,16 @@ class Signals:
 
     def wake(self) -> None:
         """Ends the current `wait`. Any thread may call it."""
-        self._events.put(None)
+        self._inbox.put(None)
 
     def wait(self, seconds: float) -> list[Received]:
-        try:
-            first = self._events.get(timeout=max(seconds, 0))
-        except queue.Empty:
-            return []
-        if first is None:
+        numbers = self._inbox.take(seconds)
+        if not numbers:
             return []
         time.sleep(_SENDER_TIME)
-        numbers: list[int | None] = [first]
-        while not self._events.empty():
-            numbers.append(self._events.get())
+        numbers += self._inbox.take(0)
         seen = self._witness.seen()
-        return [Received(n, MEANINGS[signal.Signals(n)], n in seen) for n in dict.fromkeys(numbers) if n]
+        return [Received(n, MEANINGS[signal.Signals(n)], n in seen) for n in dict.fromkeys(numbers)]
 
     @staticmethod
     def die_of(number: int) -> None:

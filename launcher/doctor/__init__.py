@@ -1,0 +1,1 @@
+"""Checks a machine before a night depends on it."""

@@ -1,0 +1,49 @@
+"""Starts a run where earlier ones ended up, and keeps what it learns itself."""
+
+from collections.abc import Callable, Sequence
+
+from launcher.attempt.environment import with_defaults
+from launcher.decision.settings import Settings
+from launcher.decision.steps import Situation
+from launcher.gpus.cards import Card
+from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
+from launcher.lessons.fingerprint import fingerprint
+from launcher.lessons.lesson import allowed_settings, card_kind, lesson_of, teaches
+from launcher.lessons.notebook import Notebook
+from launcher.record.model import Run
+from launcher.record.paths import home
+from launcher.run.setup import Setup
+
+
+class Memory:
+    def __init__(self, setup: Setup, warn: Callable[[str, str], None]) -> None:
+        self._setup = setup
+        # Taken now, since the files may be edited while the job runs.
+        self._notebook = Notebook(home() / "lessons" / f"{fingerprint(setup.job, setup.plan)}.json", warn)
+        self._lessons = {} if setup.options.fresh else self._notebook.read()
+
+    def need(self) -> Need:
+        """The user's --min-free, or else what the job is known to need on each card."""
+        options, reservation = self._setup.options, self._setup.reservation
+        if options.min_free or not self._lessons:
+            return Need(options.min_free or DEFAULT_MIN_FREE)
+        allowed = reservation.allowed()
+        count = min(reservation.request.count or len(allowed), len(allowed))
+        lessons = {card.key: self._lessons.get(card_kind([card] * count)) for card in allowed}
+        return Need(least_free={key: each.needed for key, each in lessons.items() if each and each.needed})
+
+    def recall(self, cards: Sequence[Card]) -> tuple[Settings, str]:
+        """The settings to start at, and the run that they come from."""
+        setup, lesson = self._setup, self._lessons.get(card_kind(cards))
+        if lesson is None:
+            return Settings(), ""
+        situation = Situation(setup.ladder, setup.plan, with_defaults(setup.job.env), len(cards) or 1)
+        return allowed_settings(lesson, situation), lesson.run
+
+    def learn(self, run: Run) -> None:
+        """From a run that succeeded."""
+        last = run.attempts[-1]
+        if not last.settings and self._setup.options.fresh:
+            self._notebook.write(card_kind(last.cards), None)
+        elif last.settings and teaches(run):
+            self._notebook.write(card_kind(last.cards), lesson_of(run, self._setup.ladder))

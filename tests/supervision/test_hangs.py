@@ -1,0 +1,148 @@
+"""A hang after an error is ended. Anything else is left alone."""
+
+import signal
+import subprocess
+
+import pytest
+
+from tests.lab import alive, python_of
+
+LADDER = "hang_grace: 0.4s\nstop_grace: 1s\nladder: [{env: {LEAN: 1}}]\n"
+
+
+def first_attempt(lab, body):
+    indented = "\n".join(f"    {line}" for line in body.split("; "))
+    return lab.job(f"if ATTEMPT == 1:\n{indented}")
+
+
+@pytest.mark.parametrize(
+    "hang",
+    [
+        "time.sleep(600)",
+        "signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)",
+        "signal.signal(signal.SIGTERM, lambda *_: sys.exit(0)); time.sleep(600)",
+    ],
+    ids=["plain", "deaf", "exits-0-when-told"],
+)
+def test_a_hang_after_an_error_goes_down_the_ladder(lab, hang):
+    lab.ladder(LADDER)
+    job = first_attempt(lab, f"print('Epoch 1/9'); print(CUDNN, file=sys.stderr); {hang}")
+    result = lab.run("--", *job)
+    assert (result.code, result.each("kind")) == (0, ["gpu_init", "none"])
+    assert result.each("ended_by") == ["hang", None]
+
+
+def test_a_job_that_had_to_be_ended_never_exits_0(lab):
+    lab.ladder("hang_grace: 0.2s\nladder: []")
+    job = lab.job("signal.signal(signal.SIGTERM, lambda *_: sys.exit(0)); print(OOM); time.sleep(600)")
+    result = lab.run("--", *job)
+    assert (result.code, result.record["status"]) == (1, "failed")
+
+
+SPIN = "end = time.time() + 2; while time.time() < end: pass"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "time.sleep(1.5)",
+        "print(OOM); print('Epoch 2/9 - loss: 0.3'); time.sleep(1.5)",
+        f"print(OOM); {SPIN}",
+        "print(OOM); file = open('data', 'wb', 0); for _ in range(40): file.write(b'x') and time.sleep(0.04)",
+    ],
+    ids=["silent-without-error", "recovered", "computing", "writing"],
+)
+def test_these_are_left_alone(lab, body):
+    lab.ladder(LADDER)
+    assert lab.run("--", *first_attempt(lab, body)).each("ended_by") == [None]
+
+
+def test_a_busy_gpu_counts_as_work(lab):
+    lab.cards("8192:0:95")
+    lab.ladder(LADDER)
+    assert lab.run("--", *first_attempt(lab, "print(OOM); time.sleep(1.5)")).each("ended_by") == [None]
+
+
+@pytest.mark.slow
+def test_a_spinning_hang_is_ended_in_the_end(lab):
+    lab.ladder(LADDER.replace("0.4s", "0.1s"))
+    assert lab.run("--", *first_attempt(lab, "print(OOM); while True: pass")).each("ended_by")[0] == "hang"
+
+
+def test_a_slow_reader_is_not_the_jobs_silence(lab):
+    lab.ladder(LADDER + "stall_timeout: 1s")
+    process = lab.start(
+        "--", *lab.job("announce('started'); sys.stdout.write('step 1 loss 0.5\\n' * 500_000)")
+    )
+    lab.wait_for("started")
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(2.5)
+    result = lab.finish(process)
+    assert (result.each("ended_by"), len(result.out)) == ([None], 8_000_000)
+
+
+def test_stall_timeout_ends_silence_and_blames_no_handled_error(lab):
+    lab.ladder(LADDER + "stall_timeout: 1s")
+    result = lab.run("--", *lab.job("print(OOM); print('Epoch 2/9 - loss: 0.3'); time.sleep(600)"))
+    assert (result.code, result.each("kind"), result.each("ended_by")) == (143, ["other"], ["stall"])
+
+
+@pytest.mark.parametrize(
+    "body", ["while True: print('step', time.sleep(0.05))", "sys.exit(OOM)"], ids=["running", "waiting"]
+)
+def test_the_deadline_ends_the_whole_run(lab, body):
+    lab.ladder("deadline: 2s\nladder: [{wait: 1h}]")
+    result = lab.run("--", *lab.job(body))
+    assert result.code != 0
+    assert (result.record["status"], len(result.record["attempts"])) == ("failed", 1)
+    assert "deadline" in result.record["reason"]
+
+
+@pytest.mark.parametrize(
+    "after", ["pass", "while True: print('trial failed, next', time.sleep(0.05))"], ids=["exits-0", "goes-on"]
+)
+def test_stop_on_signature_catches_a_swallowed_error(lab, after):
+    lab.ladder(LADDER + "stop_on_signature: true")
+    result = lab.run("--", *first_attempt(lab, f"print(OOM); {after}"))
+    assert (result.code, result.each("kind")) == (0, ["gpu_oom", "none"])
+
+
+FALLBACK = "W gpu_device.cc:1850] Cannot dlopen some GPU libraries.\\nSkipping registering GPU devices..."
+
+
+@pytest.mark.parametrize(("options", "code"), [([], 0), (["--require-gpu"], 1)])
+def test_a_fall_back_to_the_cpu_is_said_loudly(lab, options, code):
+    lab.cards("8192")
+    result = lab.run(*options, "--", *lab.job(f"print('{FALLBACK}')"))
+    assert (result.code, result.err.count("NOT USING ITS GPU")) == (code, 1)
+
+
+def test_a_sigkill_from_elsewhere_is_not_taken_for_memory(lab):
+    job = lab.job("os.kill(os.getpid(), signal.SIGKILL)")
+    result = lab.run("--", *job, "--batch-size", 8)
+    assert (result.code, result.each("kind")) == (128 + signal.SIGKILL, ["other"])
+
+
+@pytest.mark.slow
+def test_real_torchrun_where_one_rank_fails_and_the_other_blocks(lab):
+    """The failed rank lives on, as one does whose exit waits for a collective, so torchrun never ends."""
+    lab.ladder("hang_grace: 2s\nstop_grace: 5s")
+    _, script = lab.job("""
+        import traceback, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        announce("pid-%d-%d" % (ATTEMPT, dist.get_rank()), os.getpid())
+        dist.barrier()
+        if dist.get_rank() == 1 and int(option("--batch-size")) > 4:
+            try:
+                raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+            except RuntimeError:
+                traceback.print_exc()
+                time.sleep(600)
+        dist.barrier()
+        dist.destroy_process_group()
+    """)
+    torchrun = [python_of("torch").replace("/python", "/torchrun"), "--standalone", "--local-addr=127.0.0.1"]
+    result = lab.run("--", *torchrun, "--nproc-per-node", 2, script, "--batch-size", 8)
+    assert (result.code, result.each("kind")) == (0, ["gpu_oom", "none"])
+    assert result.each("ended_by") == ["hang", None]
+    assert not any(alive(int(lab.wait_for(f"pid-1-{rank}"))) for rank in (0, 1))
