@@ -7,7 +7,7 @@ from pathlib import Path
 from launcher.errors import UserError, did_you_mean
 from launcher.knobs.configs.place import ConfigKey, shown
 from launcher.knobs.configs.read import Entry, Unreadable, included, is_config, read_config
-from launcher.knobs.configs.words import mentions
+from launcher.knobs.configs.words import files_meant, is_pattern, mentions
 from launcher.knobs.model import Binding, Job
 from launcher.ladder.model import Declaration
 
@@ -17,7 +17,7 @@ _MOST_CHOICES = 12
 
 def bind_file(declaration: Declaration, job: Job) -> list[Binding]:
     """Raises UserError if the file or one of the keys is not there, unless the binding is optional."""
-    files = _files(declaration.target, job)
+    files = files_meant(declaration.target, job)
     if not files and not declaration.optional:
         raise UserError(f"{declaration.where}: {_no_file(declaration.target, job)}")
     entries: dict[Path, tuple[Entry, ...]] = {}
@@ -40,18 +40,6 @@ def bind_file(declaration: Declaration, job: Job) -> list[Binding]:
             place = ConfigKey(path, entry.key, entry.line)
             bindings.append(Binding(place, original, declaration.min, declaration.multiple_of))
     return list(dict.fromkeys(bindings))
-
-
-def _files(target: str, job: Job) -> list[Path]:
-    path = job.folder / os.path.expanduser(target)
-    if os.path.exists(path):
-        return [path]
-    named = [mention.path for mention in mentions(job.argv, job.folder)]
-    return [each for each in dict.fromkeys(named) if _is_pattern(target) and each.match(target)]
-
-
-def _is_pattern(text: str) -> bool:
-    return "*" in text or "?" in text
 
 
 def _look_up(key: str, path: Path) -> list[tuple[Path, Entry]]:
@@ -79,7 +67,7 @@ def _original(entry: Entry, start: str | None) -> str | None:
 
 def _no_file(target: str, job: Job) -> str:
     named = [mention.name for mention in mentions(job.argv, job.folder) if is_config(mention.path)]
-    if _is_pattern(target):
+    if is_pattern(target):
         return f"the command names no file like `{target}`. Name one, or give the file's path in the ladder."
     beside = [os.path.join(os.path.dirname(target), name) for name in _listing((job.folder / target).parent)]
     known = {name for name in (*named, *beside) if is_config(Path(name))}

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from launcher.errors import UserError
+from launcher.knobs.command.program import locate
 from launcher.knobs.configs import copies, readers
 from launcher.knobs.configs.document import Document
 from launcher.knobs.configs.edit import FileEdit
@@ -18,7 +19,7 @@ from launcher.knobs.configs.place import shown
 from launcher.knobs.configs.rewrite import rewritten
 from launcher.knobs.configs.tree import Unreadable
 from launcher.knobs.configs.words import Mention, mentions
-from launcher.knobs.model import Launch
+from launcher.knobs.model import Job, Launch
 
 
 def deliver(launch: Launch, spare_folder: Path | None, cleanup: ExitStack) -> Launch:
@@ -69,12 +70,13 @@ def _make_copy(
 
 
 def _keeps_its_name(argv: Sequence[str], folder: Path, original: Path, copy: Path) -> bool:
-    script = readers.script_of(argv, folder)
-    # Python reads the script itself before any hook could step in.
-    if script == original or not readers.runs_our_hooks(argv):
+    program = locate(Job(tuple(argv), folder, os.environ))
+    if not readers.runs_our_hooks(argv, program):
         return False
-    moved = copy.parent != original.parent or original.is_symlink()
-    return moved or (script is not None and readers.takes_names_from_paths(script, folder))
+    # Python reads the script itself before any hook could step in.
+    if program.script and program.script.resolve() == original.resolve():
+        return False
+    return copy.parent != original.parent or original.is_symlink() or readers.takes_names_from_paths(program)
 
 
 def _word(mention: Mention, copy: Path) -> str:

@@ -96,6 +96,8 @@ class Document:
             raise Unreadable(f"{shown(self.path)}{line}: {error}") from None
         except RecursionError:
             raise Unreadable(f"{shown(self.path)}: nested too deep") from None
+        except ValueError:  # such as a number with more digits than Python will print
+            raise Unreadable(f"{shown(self.path)}: holds a value that cannot be read") from None
 
     def _leaves(self, name: str) -> list[Leaf]:
         with self.naming_the_place():

@@ -1,14 +1,13 @@
 """Tells whether a job should go on seeing its config under the original name."""
 
-import os
 import re
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
 
-_PYTHON = re.compile(r"(python|pypy)[\d.]*w?(\.exe)?|py(\.exe)?", re.IGNORECASE)
-_ISOLATING = re.compile(r"-[bBdOqsuv]*[EIS][bBdEIOqsSuv]*")
+from launcher.knobs.command.files import read_start
+from launcher.knobs.command.installed import find_module
+from launcher.knobs.command.program import Program
+
+_ISOLATING = re.compile(r"-[bBdOPqsuv]*[EIS][bBdEIOPqsSuv]*m?")
 # An output folder or an experiment named after a file, or a module imported by its name.
 _TAKES_NAMES = re.compile(
     rb"""basename|splitext|path\.split|\.stem\b|\)\.name\b|(?:path|file|config|cfg)\.name\b|with_suffix"""
@@ -20,50 +19,31 @@ _MOST_SOURCES = 60
 _MAX_BYTES = 2**19
 
 
-def runs_our_hooks(argv: Sequence[str]) -> bool:
+def runs_our_hooks(argv: Sequence[str], program: Program) -> bool:
     """Whether the command is plainly Python, and one that loads launcher/inside."""
-    for index, word in enumerate(argv):
-        if _PYTHON.fullmatch(os.path.basename(word)):
-            return not any(map(_ISOLATING.fullmatch, argv[index + 1 : index + 3]))
-    first_line = _head(Path(shutil.which(argv[0]) or argv[0])).partition(b"\n")[0].decode(errors="replace")
-    words = first_line[2:].split() if first_line.startswith("#!") else []
-    return any(_PYTHON.fullmatch(os.path.basename(word)) for word in words) and runs_our_hooks(words)
+    wrappers = argv[: len(argv) - len(program.args)]
+    shut_out = "PYTHONPATH" in program.assigned or any(map(_ISOLATING.fullmatch, wrappers))
+    return program.script is not None and not shut_out
 
 
-def script_of(argv: Sequence[str], folder: Path) -> Path | None:
-    """The Python file that the command runs, if it lies in the project."""
-    for before, word in zip(("", *argv), argv, strict=False):
-        if before == "-m" and (module := next(_modules(word, [folder]), None)):
-            return module
-        if word.endswith(".py") and os.path.isfile(folder / word):
-            return folder / word
-    return None
-
-
-def takes_names_from_paths(script: Path, folder: Path) -> bool:
-    """Whether the script, or a module of its project, looks as if a file's name mattered to it."""
-    roots = [root / inner for root in (script.parent, folder) for inner in ("", "src", "lib")]
-    sources = [script]
+def takes_names_from_paths(program: Program) -> bool:
+    """Whether the script, or a module that it imports, looks as if a file's name mattered to it."""
+    roots = [root / inner for root in program.roots for inner in ("", "src", "lib")]
+    sources = [program.script] if program.script else []
     for source in sources:
-        text = _head(source)
+        text = read_start(source, _MAX_BYTES)
         if _TAKES_NAMES.search(text):
             return True
-        for package, name in _IMPORT.findall(text):
-            for module in (package, b".".join(filter(None, (package, name)))):
-                found = _modules(module.decode(), [source.parent, *roots])
-                sources += [path for path in found if path not in sources][: _MOST_SOURCES - len(sources)]
+        for module in _imported(text):
+            found = {find_module(root, module.split(".")) for root in {source.parent, *roots}}
+            sources += [path for path in found if path and path not in sources][
+                : _MOST_SOURCES - len(sources)
+            ]
     return False
 
 
-def _modules(name: str, roots: list[Path]) -> Iterator[Path]:
-    base = name.replace(".", "/")
-    for root in dict.fromkeys(roots if base else ()):
-        paths = (root / f"{base}{ending}" for ending in (".py", "/__main__.py", "/__init__.py"))
-        yield from filter(os.path.isfile, paths)
-
-
-def _head(path: Path) -> bytes:
-    if os.path.isfile(path):
-        with suppress(OSError), path.open("rb") as file:
-            return file.read(_MAX_BYTES)
-    return b""
+def _imported(text: bytes) -> list[str]:
+    pairs = [(package.decode(), name.decode()) for package, name in _IMPORT.findall(text)]
+    return list(
+        dict.fromkeys(each for first, name in pairs for each in (first, f"{first}.{name}".lstrip(".")))
+    )

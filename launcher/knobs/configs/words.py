@@ -3,7 +3,11 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+
+from launcher.knobs.command.installed import site_folders, which
+from launcher.knobs.model import Job
 
 
 @dataclass(frozen=True)
@@ -22,3 +26,26 @@ def mentions(argv: Sequence[str], folder: Path) -> Iterator[Mention]:
             if index and os.path.isfile(path):
                 yield Mention(index, word.removesuffix(name), name, path)
                 break
+
+
+def is_pattern(target: str) -> bool:
+    return "*" in target or "?" in target
+
+
+def files_meant(target: str, job: Job) -> list[Path]:
+    """The files that a ladder's `file:` stands for. A pattern matches only what the command names."""
+    path = job.folder / os.path.expanduser(target)
+    if os.path.exists(path):
+        return [path]
+    if not is_pattern(target):
+        return []
+    folder, name = os.path.split(target)
+    plain = [word for before, word in pairwise(job.argv) if not before.startswith("-")]
+    paths = [mention.path for mention in mentions(job.argv, job.folder)]
+    if folder == "*":  # the command names the file's folder
+        paths += [job.folder / word / name for word in plain]
+    elif folder:  # it names a file that is installed with the program
+        sites = site_folders(which(job.argv[0], job.folder, job.env))
+        absent = [word for word in plain if not os.path.exists(job.folder / word)]
+        paths += [site / folder / word for site in sites for word in absent]
+    return [each for each in dict.fromkeys(paths) if each.match(target) and os.path.isfile(each)]

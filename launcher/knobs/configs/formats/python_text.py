@@ -3,7 +3,9 @@
 import ast
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from launcher.knobs.configs.formats.literals import PYTHON_WORDS, literal
 from launcher.knobs.configs.tree import Items, Node, Scalar, Table, Unreadable, check_bounds
@@ -14,16 +16,16 @@ Pairs = Iterator[tuple[str, Node]]
 
 
 def parse(text: str) -> Node:
-    reader = _Reader(text)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             module = ast.parse(text)
     except SyntaxError as error:
-        raise Unreadable(f"not valid Python 3 ({error.msg})", reader.line_start(error.lineno or 1)) from None
+        above = islice(_LINE.findall(text), max((error.lineno or 1) - 1, 0))
+        raise Unreadable(f"not valid Python 3 ({error.msg})", sum(map(len, above))) from None
     except (ValueError, MemoryError) as error:
         raise Unreadable(f"not valid Python 3 ({error})") from None
-    return Table(list(reader.statements(module)))
+    return Table(list(_Reader(text, _constants(module)).statements(module)))
 
 
 def spell(text: str, old: Scalar) -> str:
@@ -31,14 +33,12 @@ def spell(text: str, old: Scalar) -> str:
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, constants: dict[str, str]) -> None:
         self._text = text
+        self._constants = constants
         self._lines = [(line.start(), line[0].encode()) for line in _LINE.finditer(text)]
         self._ascii = [line.isascii() for _, line in self._lines]
         self._count = 0
-
-    def line_start(self, line: int) -> int:
-        return self._lines[min(line, len(self._lines)) - 1][0]
 
     def statements(self, parent: ast.AST) -> Pairs:
         for node in ast.iter_child_nodes(parent):
@@ -81,6 +81,8 @@ class _Reader:
                 return Scalar(start, end, text, self._text[end - 1])
             case ast.Constant(value=int() | float() | None) | ast.UnaryOp(ast.USub(), ast.Constant()):
                 return Scalar(start, end, self._text[start:end].replace("_", ""))
+            case ast.Name(id=name) if name in self._constants:
+                return Scalar(start, end, self._constants[name])
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 brackets = "[]" if isinstance(node, ast.List) else "()"
                 return Items(start, end, [self._value(item, depth + 1) for item in items], brackets)
@@ -108,6 +110,22 @@ class _Reader:
         """Python counts columns in UTF-8 bytes."""
         start, data = self._lines[line - 1]
         return start + (column if self._ascii[line - 1] else len(data[:column].decode(errors="ignore")))
+
+
+def _constants(module: ast.Module) -> dict[str, str]:
+    """The names that stand for one number throughout, as in `{"batch_size": size}`."""
+    bound = Counter(
+        node.id if isinstance(node, ast.Name) else node.arg
+        for node in ast.walk(module)
+        if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    )
+    constants = {}
+    for node in module.body:
+        match node:
+            case ast.Assign([ast.Name(id=name)], ast.Constant(value=int(number) | float(number))):
+                if bound[name] == 1:
+                    constants[name] = repr(number)
+    return constants
 
 
 def _dotted(node: ast.expr) -> str | None:
