@@ -1,0 +1,1 @@
+"""Runs as Slurm jobs: submitting one, and coming back after a requeue."""
