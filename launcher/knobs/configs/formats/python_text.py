@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -11,11 +12,13 @@ from launcher.knobs.configs.formats.literals import PYTHON_WORDS, literal
 from launcher.knobs.configs.tree import Items, Node, Scalar, Table, Unreadable, check_bounds
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
+_LATER_BYTE = re.compile(rb"[\x80-\xbf]")  # of a character in UTF-8
 _TUPLE = re.compile(r"\([\d., ]+\)")
 Pairs = Iterator[tuple[str, Node]]
 
 
 def parse(text: str) -> Node:
+    check_bounds(0, text.count("="), 0)  # before Python's own parser, which has no limit
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -36,8 +39,10 @@ class _Reader:
     def __init__(self, text: str, constants: dict[str, str]) -> None:
         self._text = text
         self._constants = constants
-        self._lines = [(line.start(), line[0].encode()) for line in _LINE.finditer(text)]
-        self._ascii = [line.isascii() for _, line in self._lines]
+        self._lines = [
+            (line.start(), [byte.start() for byte in _LATER_BYTE.finditer(line[0].encode())])
+            for line in _LINE.finditer(text)
+        ]
         self._count = 0
 
     def statements(self, parent: ast.AST) -> Pairs:
@@ -108,8 +113,8 @@ class _Reader:
 
     def _offset(self, line: int, column: int) -> int:
         """Python counts columns in UTF-8 bytes."""
-        start, data = self._lines[line - 1]
-        return start + (column if self._ascii[line - 1] else len(data[:column].decode(errors="ignore")))
+        start, later_bytes = self._lines[line - 1]
+        return start + column - bisect_left(later_bytes, column)
 
 
 def _constants(module: ast.Module) -> dict[str, str]:
