@@ -45,6 +45,7 @@ def command(
             "outcomes": night.outcomes,
             "seconds_lost": night.seconds_lost,
             "runs": [vars(brief) for brief in night.runs],
+            "unstarted": [vars(job) for job in night.unstarted],
         }
         print(json.dumps(document), flush=True)
     elif not html:

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from launcher.errors import UserError
 from launcher.history.shelf import Shelf
 from launcher.history.summary import Outcome, Summary, moment
+from launcher.history.unstarted import Unstarted, unstarted_jobs
 from launcher.units import parse_duration
 
 _NIGHT = 24 * 3600
@@ -18,6 +19,7 @@ _NIGHT = 24 * 3600
 class Night:
     since: float
     runs: list[Summary]  # oldest first
+    unstarted: list[Unstarted]
     earlier: bool = False  # nothing ran in the last day, so this is the last day on which something did
 
     @property
@@ -39,15 +41,15 @@ class Night:
 
 def find_night(shelf: Shelf, since: float | None) -> Night:
     if since is not None:
-        return Night(since, shelf.since(since))
+        return Night(since, shelf.since(since), unstarted_jobs(since))
     start = time.time() - _NIGHT
     if runs := shelf.since(start):
-        return Night(start, runs)
+        return Night(start, runs, unstarted_jobs(start))
     latest = next(filter(None, (shelf.summary(run_id) for _, run_id in shelf.written())), None)
     if not latest or not latest.ended:
-        return Night(start, [])
+        return Night(start, [], unstarted_jobs(start))
     start = moment(latest.ended) - _NIGHT
-    return Night(start, shelf.since(start), earlier=True)
+    return Night(start, shelf.since(start), unstarted_jobs(start), earlier=True)
 
 
 def parse_since(text: str, now: datetime) -> float:

@@ -141,8 +141,12 @@ class Shelf:
 
 def _without_samples(data: bytes) -> bytes:
     """Memory samples are most of a record, and no summary needs them. Inside a string, quotes are escaped."""
-    first, *rest = data.split(_SAMPLES)
-    return b'"samples": []'.join([first, *(part[part.find(b"]]") + 2 :] for part in rest)])
+    kept, position = [], 0
+    while (start := data.find(_SAMPLES, position)) >= 0:
+        kept.append(data[position : start + len(_SAMPLES)])
+        # Looking for the next key's quote is far quicker than trying each bracket.
+        position = data.rindex(b"]]", start, data.find(b'"', start + len(_SAMPLES)))
+    return b"".join([*kept, data[position:]])
 
 
 def _checked(brief: Summary) -> Summary:

@@ -11,7 +11,7 @@ from launcher.diagnosis.kinds import Kind
 Outcome = Literal["finished", "rescued", "changed", "failed", "interrupted", "running", "waiting"]
 
 # Settings that leave the arithmetic alone. The record itself says whether a smaller batch did.
-_NEUTRAL_KNOBS = {"memory_fraction", "micro_batches", "batch_size", "accumulation", "workers", "env"}
+_NEUTRAL_KNOBS = {"memory_fraction", "micro_batches", "batch_size", "accumulation", "env"}
 _NEUTRAL_VARIABLES = (
     *("TF_FORCE_GPU_ALLOW_GROWTH", "TF_GPU_ALLOCATOR", "TF_CUDNN_", "XLA_PYTHON_CLIENT_"),
     *("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
@@ -46,6 +46,7 @@ class Summary:
     attempts: int
     causes: list[Kind]  # of the attempts that failed
     settings: dict[str, Any]
+    effective_batch_kept: bool
     experiment_changed: bool
     evidence: list[str]
     reason: str
@@ -93,6 +94,7 @@ def summarize(record: Mapping[str, Any], now: float) -> Summary:
         attempts=len(attempts),
         causes=causes,
         settings=last["settings"],
+        effective_batch_kept=record["effective_batch_kept"],
         experiment_changed=changed,
         evidence=last["evidence"],
         reason=record["reason"],
@@ -102,6 +104,6 @@ def summarize(record: Mapping[str, Any], now: float) -> Summary:
 
 def _alters_experiment(settings: Mapping[str, Any]) -> bool:
     """What the user's own knobs, arguments and variables do is unknown, so they count."""
-    return not _NEUTRAL_KNOBS.issuperset(settings) or not all(
-        name.startswith(_NEUTRAL_VARIABLES) for name in settings.get("env", ())
+    return any(name not in _NEUTRAL_KNOBS and "worker" not in name for name in settings) or any(
+        not name.startswith(_NEUTRAL_VARIABLES) for name in settings.get("env", ())
     )

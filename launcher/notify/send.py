@@ -16,18 +16,27 @@ def announce(
     patience: float = PATIENCE,
 ) -> None:
     """All go out at once, within `patience` seconds. Each that fails costs one warning."""
-    if not notices:
-        return
+    try:
+        problems = _send(run, notices, secrets, patience) if notices else []
+    except Exception as error:  # such as a machine with no threads left: the run's own result must stand
+        problems = [f"No notification was sent ({type(error).__name__})."]
+    for problem in problems:
+        warn(problem)
+
+
+def _send(run: Run, notices: Sequence[Notice], secrets: Sequence[str], patience: float) -> list[str]:
     from concurrent.futures import ThreadPoolExecutor
 
     from launcher.notify.delivery import deliver
     from launcher.notify.message import compose
 
     message = compose(run, secrets)
-    due = [notice for notice in notices if message and message.event in notice.on]
-    if not message or not due:
-        return
-    with ThreadPoolExecutor(len(due)) as pool:
-        problems = list(pool.map(lambda notice: deliver(notice, message, run.id, patience), due))
-    for problem in filter(None, problems):
-        warn(problem)
+    if not message:
+        return []
+    with ThreadPoolExecutor(len(notices)) as pool:
+        sendings = [
+            pool.submit(deliver, each, message, run.id, patience)
+            for each in notices
+            if message.event in each.on
+        ]
+    return [problem for sending in sendings if (problem := sending.result())]

@@ -38,6 +38,7 @@ def night_page(night: Night, shelf: Shelf, limit: int) -> str:
     return _template().render(
         night=night,
         entries=entries,
+        unstarted=night.unstarted[:limit],
         timeline=lay_out([(run, brief.outcome) for run, brief in found], night.since, now),
         several_hosts=len({run.host for run, _ in found if run.attempts}) > 1,
         warning=shelf.warning(),

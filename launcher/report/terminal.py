@@ -80,29 +80,34 @@ def _attempt_lines(attempt: Attempt) -> list[str]:
 
 
 def night_text(night: Night, limit: int) -> str:
-    outcomes = night.outcomes
-    lines = [f"{words.headline(night)}. {words.period(night)}"]
-    if night.runs:
-        lines.append(
-            " | ".join(
-                _paint(f"{LABELS[name]}: {outcomes[name]:,}", name) for name in LABELS if outcomes[name]
-            )
-        )
+    outcomes, shown = night.outcomes, words.most_urgent(night.runs, limit)
+    tally = [_paint(f"{LABELS[name]}: {outcomes[name]:,}", name) for name in LABELS if outcomes[name]]
+    tally += [f"Not started: {len(night.unstarted):,}"] * bool(night.unstarted)
+    lines = [f"{words.headline(night)}. {words.period(night)}", " | ".join(tally)]
     if failures := night.failed_attempts:
         lines.append(f"{format_duration(night.seconds_lost)} lost in {count(failures, 'failed attempt')}.")
-    shown = words.most_urgent(night.runs, limit)
-    titles = words.titles(shown)
+    titles, unstarted = words.titles(shown), night.unstarted[:limit]
     for brief in shown:
-        lines += ["", f"{_paint(LABELS[brief.outcome], brief.outcome)}: {titles[brief.id]}"]
-        facts = [f"{brief.id}, {_time_spent(brief)}", words.story(brief)]
-        facts += [f"| {line}" for line in brief.evidence[:1] if brief.outcome == "failed"]
-        facts += [f"What to do: {step}"] if (step := words.next_step(brief)) else []
-        lines += _indented(
-            [text if text.startswith("What") else one_line(text, _LONGEST_LINE) for text in facts]
-        )
-    if left_out := len(night.runs) - len(shown):
+        lines += [
+            "",
+            f"{_paint(LABELS[brief.outcome], brief.outcome)}: {titles[brief.id]}",
+            *_brief_lines(brief),
+        ]
+    for job in unstarted:
+        lines += ["", f"Not started: {one_line(words.short_command(job.command), _LONGEST_LINE)}"]
+        lines += _indented([words.unstarted_step(job)])
+    if left_out := len(night.runs) + len(night.unstarted) - len(shown) - len(unstarted):
         lines += ["", f"And {left_out:,} more. Raise --limit to see them."]
-    return "\n".join(lines)
+    return "\n".join(lines).rstrip()
+
+
+def _brief_lines(brief: Summary) -> list[str]:
+    lines = [f"{brief.id}, {_time_spent(brief)}", words.story(brief)]
+    lines += [
+        f"| {one_line(line, _LONGEST_LINE)}" for line in brief.evidence[:1] if brief.outcome == "failed"
+    ]
+    lines += [f"What to do: {step}"] if (step := words.next_step(brief)) else []
+    return _indented(lines)
 
 
 def _time_spent(brief: Summary) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from launcher.diagnosis.kinds import Kind
 from launcher.history.night import Night
 from launcher.history.summary import Outcome, Summary, moment
+from launcher.history.unstarted import Unstarted
 from launcher.output.console import printable
 from launcher.record.model import Attempt
 from launcher.units import format_duration
@@ -22,6 +23,15 @@ LABELS: dict[Outcome, str] = {
     "finished": "Finished",
     "running": "Running",
     "waiting": "Waiting",
+}
+_CAUSES = {
+    Kind.GPU_OOM: "Ran out of GPU memory",
+    Kind.GPU_INIT: "A GPU library found no memory to start in",
+    Kind.GPU_BUSY: "Other programs held the GPU",
+    Kind.GPU_FAULT: "The GPU or its driver failed",
+    Kind.HOST_OOM: "Ran out of the machine's own memory",
+    Kind.ENVIRONMENT: "A driver or library is missing or mismatched",
+    Kind.OTHER: "The script stopped with an error of its own",
 }
 _LONGEST_TITLE = 160
 _PYTHON = re.compile(r"python[\d.]*(\.exe)?", re.IGNORECASE)
@@ -88,7 +98,7 @@ def when(time: float | str) -> str:
 
 
 def headline(night: Night) -> str:
-    total, finished = len(night.runs), night.finished
+    total, finished = len(night.runs) + len(night.unstarted), night.finished
     if total == finished:
         return {0: "No runs", 1: "The run finished", 2: "Both runs finished"}.get(
             total, f"All {total:,} runs finished"
@@ -111,36 +121,49 @@ def most_urgent(runs: Sequence[Summary], limit: int) -> list[Summary]:
 
 def story(brief: Summary) -> str:
     """What happened, in a sentence or two. Empty for a run with nothing to tell."""
-    settings = settings_text(brief.settings)
-    cause = _sentence(brief.causes[-1].meaning) if brief.causes else ""
-    if brief.outcome == "failed":
-        stop = "" if brief.causes[-1:] == [Kind.OTHER] and brief.evidence else brief.reason
-        parts = [cause, stop]
-    elif brief.outcome == "interrupted":
-        parts = [brief.reason]
-    elif brief.outcome == "waiting":
+    cause = f"{_CAUSES[brief.causes[-1]]}." if brief.causes else ""
+    return f"{cause} {_sequel(brief)}".strip()
+
+
+def _sequel(brief: Summary) -> str:
+    if brief.outcome == "waiting":
         pending = brief.slurm_job and not brief.attempts
-        parts = [
-            cause,
-            f"Slurm job {brief.slurm_job} has yet to train." if pending else "Waiting for a GPU or a retry.",
-        ]
-    else:
-        verb = "Running" if brief.outcome == "running" else "Finished"
-        parts = [
-            cause,
-            f"{verb} with {settings}." if settings else "Retried with the same settings." * bool(cause),
-        ]
-    return " ".join(filter(None, parts))
+        return (
+            f"Submitted as Slurm job {brief.slurm_job}."
+            if pending
+            else "Waiting for a GPU or its next attempt."
+        )
+    if brief.outcome in ("failed", "interrupted"):
+        cause_says_it = (
+            brief.outcome == "failed" and brief.evidence and not any(k.retryable for k in brief.causes[-1:])
+        )
+        return "" if cause_says_it else brief.reason
+    if settings := settings_text(brief.settings):
+        return f"{'Running' if brief.outcome == 'running' else 'Finished'} with {settings}."
+    return "Retried with the same settings." if brief.causes else ""
 
 
 def next_step(brief: Summary) -> str:
     if brief.outcome == "changed":
-        return "Check that the change is acceptable before you compare its results with others."
+        change = (
+            "Its settings differ from those typed"
+            if brief.effective_batch_kept
+            else "Its effective batch was smaller"
+        )
+        return f"{change}, so compare its results with care."
+    if brief.outcome == "interrupted" and brief.slurm_job and not brief.attempts:
+        return f"Look for the cause with sacct --jobs {brief.slurm_job}, and submit it again."
     if brief.outcome == "interrupted":
         return "Start it again. If it was queued, use safe-train queue retry."
     if brief.outcome == "failed" and brief.attempts:
         return brief.advice or f"Read the end of its log: safe-train logs {brief.id}"
     return brief.advice
+
+
+def unstarted_step(job: Unstarted) -> str:
+    if job.reason:
+        return f"{job.reason} Then: safe-train queue retry {job.job}"
+    return f"Job {job.job} is still in the queue. If no runner is at work, start one: safe-train queue run"
 
 
 def ending(attempt: Attempt) -> tuple[Outcome, str]:
@@ -161,7 +184,3 @@ def duration(attempt: Attempt) -> str:
 
 def place(gpus: Sequence[str]) -> str:
     return f"GPU {', '.join(gpus)}" if gpus else "CPU"
-
-
-def _sentence(text: str) -> str:
-    return f"{text if text.startswith('cuDNN') else text[0].upper() + text[1:]}."
