@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 
@@ -11,6 +11,14 @@ class UserError(Exception):
     def __init__(self, message: str, exit_code: int = LAUNCHER_ERROR) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+
+class CannotRetry(Exception):
+    """The ladder has a rung left, but another attempt would not be safe."""
+
+    def __init__(self, reason: str, advice: str) -> None:
+        super().__init__(reason)
+        self.advice = advice
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

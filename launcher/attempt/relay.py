@@ -1,9 +1,10 @@
 """Carries a job's output to the log, the scanner and our own streams."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from launcher.attempt.log import Log
+from launcher.diagnosis.catalogue import Signature
 from launcher.diagnosis.findings import Findings
 from launcher.diagnosis.scanner import Scanner
 from launcher.output.console import Console
@@ -12,12 +13,15 @@ from launcher.system import Channels
 
 
 class Relay:
-    def __init__(self, console: Console, stdout: Outlet, log: Log, scanner: Scanner) -> None:
+    def __init__(
+        self, console: Console, stdout: Outlet, log: Log, signatures: Callable[[], Sequence[Signature]]
+    ) -> None:
         self.bytes = 0
         self.tail = b""  # the last few bytes, in which a prompt would be
         self.held_up = False  # a slow reader or disk is why nothing comes
         self.ended = False
-        self.scanner = scanner
+        self.scanner = Scanner(())  # until there is output, so the job does not wait for the catalogue
+        self._signatures: Callable[[], Sequence[Signature]] | None = signatures
         self.lock = threading.Lock()  # over the scanner
         self._console, self._log = console, log
         self._outlets = list(dict.fromkeys([stdout, console.stderr]))
@@ -55,6 +59,8 @@ class Relay:
     def _scan(self, chunk: bytes, stream: int) -> None:
         try:
             with self.lock:
+                if self._signatures:
+                    self.scanner, self._signatures = Scanner(self._signatures()), None
                 self.scanner.feed(chunk, stream)
         except Exception as error:  # if this thread died, the job would block on a full pipe
             self._console.warn(f"Some output could not be scanned for failures: {error!r}", "scan")

@@ -1,7 +1,8 @@
 """Runs one attempt from its start until none of its processes is left."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -77,7 +78,8 @@ class Supervisor:
             self._wait(self._tick)
             if self._family.exit_code is not None or self.ending or self._interruption.stop_by:
                 continue
-            self.ending = self._inspect()
+            with self._never_fatal():
+                self.ending = self._inspect()
             if self.ending:
                 self._console.say(f"{self._explain(self.ending)} Ending the attempt.", "bad")
                 self._family.end(self._limits.stop_grace)
@@ -91,8 +93,17 @@ class Supervisor:
                 self._family.end(0)
         if self._interruption.overdue:
             self._family.end(0)
-        self._watch.cards.sample()
-        self._watch.heartbeat()
+        with self._never_fatal():
+            self._watch.cards.sample()
+            self._watch.heartbeat()
+
+    @contextmanager
+    def _never_fatal(self) -> Iterator[None]:
+        """If the launcher died of a fault in its own watching, the job would die with it."""
+        try:
+            yield
+        except Exception as error:
+            self._console.warn(f"The job goes on, but could not be fully watched: {error!r}", "watch")
 
     def _inspect(self) -> Ending | None:
         now = time.monotonic()

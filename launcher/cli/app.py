@@ -78,16 +78,17 @@ def _build(verbs: Iterable[str]) -> typer.Typer:
     return app
 
 
-def invoke(args: list[str]) -> int:
-    """Whatever follows `--` is the user's command, which Typer never sees."""
-    split = args.index("--") if "--" in args else len(args)
-    ours, command = args[:split], args[split + 1 :]
+def invoke(ours: list[str], command: list[str]) -> int:
+    """`command` is what followed `--`. Typer never parses it."""
     # Each verb costs its imports, so only the named one is loaded where that is enough.
     named = [word for word in ours if word in VERBS]
     verbs = named if named or (command and not {"-h", "--help"} & set(ours)) else VERBS
     try:
         code = _build(dict.fromkeys(verbs))(
-            ours if args else ["--help"], prog_name="safe-train", standalone_mode=False, obj=command
+            ours if ours or command else ["--help"],
+            prog_name="safe-train",
+            standalone_mode=False,
+            obj=command,
         )
     except typer.Abort:
         return 130

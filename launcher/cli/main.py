@@ -1,5 +1,6 @@
-"""The entry point. It keeps the commonest call, `safe-train -- COMMAND`, clear of Typer's import time."""
+"""The entry point. A well-formed run skips Typer, which would add half again to its start and memory."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -35,14 +36,22 @@ def main() -> NoReturn:
 
 
 def _dispatch(args: list[str]) -> int:
-    if args[:1] == ["--"] and args[1:]:
-        from launcher.run.entry import run_command
-        from launcher.run.options import Options
+    gc.disable()  # imports make many objects and no garbage
+    from launcher.cli.flags import only_run_flags
 
-        return run_command(Options(), args[1:])
-    from launcher.cli.app import invoke
+    split = args.index("--") if "--" in args else len(args)
+    ours, command = args[:split], args[split + 1 :]
+    options = only_run_flags(ours) if command and command[0] else None
+    if options is None or options.dry_run:
+        from launcher.cli.app import invoke
 
-    return invoke(args)
+        gc.enable()
+        return invoke(ours, command)
+    from launcher.run.entry import run_command
+
+    gc.freeze()
+    gc.enable()
+    return run_command(options, command)
 
 
 def _open_standard_streams() -> None:

@@ -86,9 +86,10 @@ class Attempter:
 
     def _run(self, attempt: Attempt, argv: tuple[str, ...], env: dict[str, str], cards: CardWatch) -> None:
         ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
-        scanner = Scanner(catalogue(ladder.signatures, ladder.silence))
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
-        relay = Relay(self.console, self.console.stdout, log, scanner)
+        relay = Relay(
+            self.console, self.console.stdout, log, lambda: catalogue(ladder.signatures, ladder.silence)
+        )
         watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, self.recorder.keep_fresh)
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
@@ -99,7 +100,7 @@ class Attempter:
             attempt.exit_code, attempt.kind, attempt.evidence = refusal.exit_code, Kind.OTHER, [str(refusal)]
             raise refusal from None
         finally:
-            findings = relay.finish()
+            findings, scanner = relay.finish(), relay.scanner
             attempt.ended = now()
         attempt.exit_code = family.exit_code
         interruption.settle(job_failed=bool(family.exit_code))
@@ -145,7 +146,7 @@ class Attempter:
         """Runs a command of the ladder's under the same supervision. Returns what went wrong, if anything."""
         run, console = self.recorder.run, self.console
         names = {"SAFE_TRAIN_RUN": run.id, "SAFE_TRAIN_ATTEMPT": str(len(run.attempts) + 1)}
-        relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), Scanner(()))
+        relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), tuple)
         limits = Limits(stop_grace=self.setup.ladder.limits.stop_grace, stall_timeout=_ERRAND_SILENCE)
         watch = Watch(limits, CardWatch(list), self.deadline, False, self.recorder.keep_fresh)
         try:

@@ -8,6 +8,7 @@ from launcher.checkpoints.protect import NoRoom, copy_aside
 from launcher.checkpoints.resume import as_argument, failed_to_load, newest_whole, written_since
 from launcher.checkpoints.search import SEARCH_SECONDS, find_written, matches, named_paths
 from launcher.diagnosis.kinds import Kind
+from launcher.errors import CannotRetry
 from launcher.knobs.launch import numbered
 from launcher.output.console import Console
 from launcher.record.model import Attempt
@@ -15,12 +16,6 @@ from launcher.record.paths import home
 from launcher.record.recorder import Recorder
 from launcher.run.attempting import Attempter
 from launcher.run.setup import Setup
-
-
-class CannotRetry(Exception):
-    def __init__(self, reason: str, advice: str) -> None:
-        super().__init__(reason)
-        self.advice = advice
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import shutil
 import time
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from launcher.attempt.environment import with_defaults
 from launcher.attempt.interruption import Interruption
@@ -11,7 +13,7 @@ from launcher.decision.conclusions import consequences, effective_batch_kept, ne
 from launcher.decision.decide import Retry, Stop, decide
 from launcher.decision.settings import Settings
 from launcher.diagnosis.kinds import Kind
-from launcher.errors import UserError
+from launcher.errors import CannotRetry, UserError
 from launcher.gpus.choice import Need
 from launcher.knobs.launch import describe_changes, make_launch, numbered
 from launcher.output.console import Console, Tone
@@ -19,13 +21,15 @@ from launcher.record.model import Attempt, Run, Status, now
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command, secret_values
 from launcher.run.attempting import Attempter
-from launcher.run.handover import CannotRetry, Handover
 from launcher.run.narration import describe_cards, describe_failure, summary
 from launcher.run.opening import open_run
 from launcher.run.remembering import Memory
 from launcher.run.setup import Setup
 from launcher.system.events import Interrupted
 from launcher.units import format_duration
+
+if TYPE_CHECKING:
+    from launcher.run.handover import Handover
 
 _TONES: dict[Status, Tone] = {"succeeded": "good", "failed": "bad"}
 _DEADLINE = "The ladder's `deadline` has passed."
@@ -44,7 +48,6 @@ class Runner:
         self._recorder = Recorder(self._run, setup.options.report, secrets, console.warn)
         self._deadline = deadline and time.monotonic() + deadline
         self._attempter = Attempter(setup, self._recorder, interruption, console, self._deadline)
-        self._handover = Handover(setup, self._recorder, self._attempter, console, lambda: self._sleep(0))
         self._memory = Memory(setup, console.warn)
 
     def run(self) -> Run:
@@ -134,6 +137,12 @@ class Runner:
         return self._attempter.attempt(
             launch, settings, changes, resumption.checkpoint if resumption else None
         )
+
+    @cached_property
+    def _handover(self) -> "Handover":
+        from launcher.run.handover import Handover
+
+        return Handover(self._setup, self._recorder, self._attempter, self._console, lambda: self._sleep(0))
 
     def _take_cards(self, need: Need) -> None:
         reservation = self._setup.reservation

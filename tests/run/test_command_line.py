@@ -21,7 +21,7 @@ from tests.lab import OOM
         ("--dryrun -- touch ran", "--dry-run"),
         ("touch ran", "Put -- before"),
         ("--share gpus", "after the verb"),
-        ("--", "No command was given"),
+        ("--share --", "No command was given"),
         ("explain nothing.log", "cannot be read"),
     ],
 )

@@ -4,11 +4,12 @@ import fcntl
 import os
 import select
 import selectors
+import sys
 import termios
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-_CHUNK = 2**20
+_CHUNK = 2**18
 
 
 class Channels:
@@ -67,7 +68,11 @@ def _open(destination: int) -> tuple[int, int]:
             modes[1] &= ~termios.OPOST  # the real terminal turns LF into CRLF, once
             termios.tcsetattr(writer, termios.TCSANOW, modes)
             return reader, writer
-    return os.pipe()
+    reader, writer = os.pipe()
+    if sys.platform == "linux":
+        with suppress(OSError):  # larger reads cost less for each byte
+            fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, _CHUNK)
+    return reader, writer
 
 
 def _read(reader: int) -> bytes:
