@@ -29,6 +29,10 @@ def has_number(text: str) -> bool:
     return bool(_NUMBER.search(text))
 
 
+def numbers_in(text: str) -> list[float]:
+    return [float(found) for found in _NUMBER.findall(text)]
+
+
 def _text(knob: Knob, binding: Binding, value: Value) -> str:
     if knob.name == INPUT_SCALE:
         least = binding.min or knob.min
@@ -43,8 +47,7 @@ def _text(knob: Knob, binding: Binding, value: Value) -> str:
 
 
 def _scaled(text: str, factor: float, least: float | None, multiple_of: int | None) -> str:
-    numbers = [float(found) for found in _NUMBER.findall(text)]
-    sizes = any(number > _LARGEST_FACTOR for number in numbers)
+    sizes = any(number > _LARGEST_FACTOR for number in numbers_in(text))
 
     def scale(match: re.Match[str]) -> str:
         number = float(match[0])

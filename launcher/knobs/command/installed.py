@@ -23,13 +23,13 @@ def which(word: str, folder: Path, env: Mapping[str, str]) -> Path | None:
     return next((path for path in paths if is_file(path) and os.access(path, os.X_OK)), None)
 
 
-def console_module(path: Path) -> str | None:
-    """The module that a console script imports its function from."""
+def console_entry(path: Path) -> tuple[str, str] | None:
+    """The module and the function, if it is a console script."""
     start = read_start(path, 2**18 if path.suffix == ".exe" else 2**10)
     found = (
         _CONSOLE_SCRIPT.search(start) if start.startswith((b"#!", b"MZ")) and path.suffix != ".py" else None
     )
-    return found[1].decode() if found else None
+    return (found[1].decode(), found[2].decode()) if found else None
 
 
 def site_folders(program: Path | None) -> list[Path]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 
 from launcher.knobs.command.files import is_file, read_start, resolved
-from launcher.knobs.command.installed import console_module, find_module, site_folders, which
+from launcher.knobs.command.installed import console_entry, find_module, site_folders, which
 from launcher.knobs.command.launchers import LAUNCHERS, gpus_asked
 from launcher.knobs.model import Job
 
@@ -38,6 +38,7 @@ class Program:
     args: tuple[str, ...] = ()  # its own arguments
     word: str = ""  # the word of the command that they follow
     script: Path | None = None  # Python source
+    function: str = ""  # the one that a console script calls
     roots: tuple[Path, ...] = ()  # where its project's modules are imported from
     shell: str | None = None  # the text, if it is a shell script
     shell_file: Path | None = None
@@ -144,8 +145,8 @@ class _Search:
     def _executable(self, words: tuple[str, ...]) -> Program:
         folder = self._found.folder
         path = which(words[0], folder, self._env)
-        if path and (module := console_module(path)):
-            return self._module(words, str(path), module)
+        if path and (entry := console_entry(path)):
+            return replace(self._module(words, str(path), entry[0]), function=entry[1])
         path = path or resolved(folder, words[0])
         first_line = read_start(path, 200).partition(b"\n")[0]
         if path.suffix == ".py" or re.match(rb"#!.*(python|uv run)", first_line):

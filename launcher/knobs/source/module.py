@@ -5,12 +5,15 @@ import re
 import warnings
 from collections.abc import Iterator
 from importlib.util import decode_source
+from itertools import pairwise
 from pathlib import Path
 
 from launcher.encoding import decode
 from launcher.knobs.command.files import read_bytes, shown
 from launcher.knobs.source.place import Form, SourceValue
-from launcher.knobs.source.syntax import Scope, is_numbers, number, string
+from launcher.knobs.source.syntax import Scope, is_main_guard, is_numbers, number, string
+
+_BRANCHES = ast.If | ast.For | ast.While | ast.ExceptHandler | ast.match_case
 
 
 class BadSource(Exception):
@@ -56,9 +59,18 @@ class Module:
         chain = [node, *self.ancestors(node)]
         return [
             outer
-            for inner, outer in zip(chain, chain[1:], strict=False)
+            for inner, outer in pairwise(chain)
             if isinstance(outer, Scope) and isinstance(inner, ast.stmt)
         ]
+
+    def is_conditional(self, node: ast.AST) -> bool:
+        """Whether its own scope may run without it."""
+        for outer in self.ancestors(node):
+            if isinstance(outer, Scope):
+                break
+            if isinstance(outer, _BRANCHES) and not is_main_guard(outer):
+                return True
+        return False
 
     def literal(self, node: ast.expr) -> str | None:
         """The value as a binding's `original`, or None if it is computed."""

@@ -42,8 +42,13 @@ class Site:
         return self.module.literal(self.value)
 
     @property
+    def label(self) -> str:
+        """Its name in a `python:` binding."""
+        return ".".join(name for name in self.path if name not in ("self", ""))
+
+    @property
     def place(self) -> SourceValue:
-        return self.module.place(self.value, ".".join(name for name in self.path if name != "self"))
+        return self.module.place(self.value, self.label)
 
 
 def sites_of(module: Module) -> list[Site]:
@@ -116,6 +121,6 @@ def _owner(module: Module, node: ast.AST) -> tuple[str, ...]:
     if isinstance(parent, ast.keyword):
         return (*_owner(module, module.parents[parent]), *filter(None, [parent.arg]))
     if isinstance(parent, ast.Dict) and node in parent.values:
-        key = parent.keys[parent.values.index(node)]  # type: ignore[arg-type]
+        key = parent.keys[parent.values.index(node)]
         return (*_owner(module, parent), *filter(None, [string(key) or last_name(key)]))
     return _owner(module, parent) if isinstance(parent, ast.Call) else ()

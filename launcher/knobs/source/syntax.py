@@ -89,3 +89,31 @@ def parameters(function: Function) -> list[tuple[ast.arg, ast.expr | None]]:
 def names_in(node: ast.AST) -> str:
     """Every name and string under it, for a search by words."""
     return " ".join(last_name(each) or string(each) or "" for each in ast.walk(node))
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    if not isinstance(node, ast.If) or not isinstance(node.test, ast.Compare):
+        return False
+    return last_name(node.test.left) == "__name__" and isinstance(node.test.ops[0], ast.Eq)
+
+
+def read_path(node: ast.AST) -> tuple[str, ...]:
+    """What `a`, `a.b`, `a["b"]`, `a.get("b")` or `getattr(a, "b")` reads. Empty for anything else."""
+    if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+        return dotted(node) if isinstance(node.ctx, ast.Load) else ()
+    if not isinstance(node, ast.Call):
+        return ()
+    if callee(node) in ("get", "pop", "getint", "getenv", "setdefault") and (
+        key := string(argument(node, "", 0))
+    ):
+        # configparser takes the section first.
+        option = string(argument(node, "", 1)) if callee(node) == "getint" else None
+        return (*dotted(node.func)[:-1], key, *filter(None, [option]))
+    key = string(argument(node, "", 1)) if callee(node) == "getattr" else None
+    return (*dotted(node.args[0]), key) if key else ()
+
+
+def variable_read(node: ast.AST) -> str | None:
+    """The environment variable that it reads, if any."""
+    path = read_path(node) if isinstance(node, ast.Call | ast.Subscript) else ()
+    return path[-1] if path and (callee(node) == "getenv" or path[-2:-1] == ("environ",)) else None

@@ -1,0 +1,45 @@
+"""Says in a ladder's own words where a knob lives, or might."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from launcher.knobs.command.files import shown
+from launcher.knobs.configs.place import ConfigKey
+from launcher.knobs.discovery.setting import Setting
+from launcher.knobs.model import Binding
+from launcher.knobs.places import Arg, Flag, Variable
+from launcher.knobs.source.place import SourceValue
+
+_MOST_CHOICES = 6
+
+
+def as_yaml(binding: Binding, folder: Path) -> str | None:
+    """None for a place that no declaration can name."""
+    place = binding.place
+    keys: dict[str, object]
+    if isinstance(place, SourceValue):
+        keys = {"python": place.file, "name": place.name}
+    elif isinstance(place, ConfigKey):
+        keys = {"file": shown(place.path, folder), "key": place.key}
+    elif isinstance(place, Flag) and place.flag.startswith("-"):
+        keys = {"flag": place.flag}
+    elif isinstance(place, Arg):
+        keys = {"arg": place.key}
+    elif isinstance(place, Variable):
+        keys = {"env": place.name}
+    else:
+        return None
+    keys |= {"multiple_of": binding.multiple_of} if binding.multiple_of else {}
+    return "{" + ", ".join(f"{key}: {_scalar(str(value))}" for key, value in keys.items()) + "}"
+
+
+def choices(name: str, settings: Sequence[Setting], folder: Path) -> list[str]:
+    """Lines for `knobs:`, one for each setting."""
+    found = [(each, as_yaml(Binding(each.place, each.text), folder)) for each in settings[:_MOST_CHOICES]]
+    return [f"  {name}: {yaml}  # {each.place} is {each.text}" for each, yaml in found if yaml]
+
+
+def _scalar(text: str) -> str:
+    return text if re.fullmatch(r"[\w./+-]+", text) else json.dumps(text, ensure_ascii=False)

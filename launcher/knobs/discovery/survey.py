@@ -1,0 +1,130 @@
+"""Collects every setting of a job, from its command, its source and its configs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from launcher.knobs.command.files import read_start, resolved, shown
+from launcher.knobs.command.option import Option, Position
+from launcher.knobs.command.program import Program, program_name
+from launcher.knobs.command.shell import find_call
+from launcher.knobs.discovery.config_files import Shelf, config_at, is_input, named_configs
+from launcher.knobs.discovery.setting import Interest, Origin, Setting, Use
+from launcher.knobs.discovery.traits import Traits
+from launcher.knobs.discovery.typed import shell_text_settings, through_shell, typed_settings
+from launcher.knobs.model import Job
+from launcher.knobs.places import Arg, Flag
+
+if TYPE_CHECKING:
+    from launcher.knobs.source.reading import Reading
+
+
+class Survey:
+    def __init__(self, job: Job, outer: Program, files: bool = True) -> None:
+        """Without `files` no config is opened."""
+        self.warnings: list[str] = []
+        self._job, self._outer = job, outer
+        self._call = find_call(outer, job) if outer.shell else None
+        self.program = self._call.program if self._call else outer
+        self.launched_on = outer.gpus or self.program.gpus
+        # Whether words that are added to the command reach the script.
+        self._open = not self._call or self._call.forwards
+        self._reading = self._read_script()
+        self.traits = self._reading.traits if self._reading else Traits()
+        self.options = self._reading.options if self._reading else []
+        self._shelf = Shelf()
+        typed = self._typed()
+        names = {".".join(setting.path) for setting in typed}
+        untyped = [option for option in self.options if option.name not in names and option.width != 0]
+        self.settings = [*typed, *self._defaults(untyped), *self._configs(untyped, names)] if files else typed
+        self.settings += self._reading.variables if self._reading else []
+        self.warnings += self._shelf.warnings
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        modules = self._reading.project.texts if self._reading else ()
+        paths = (self._outer.shell_file, self.program.script, *modules, *self._shelf.files)
+        return tuple(dict.fromkeys(filter(None, paths)))
+
+    @property
+    def knows_every_flag(self) -> bool:
+        return bool(self._reading and self._reading.knows_every_flag)
+
+    def uses(self, interest: Interest) -> list[Use]:
+        return self._reading.uses(interest, self.settings) if self._reading else []
+
+    def mentions(self, word: str) -> bool:
+        texts = self._reading.project.texts.values() if self._reading else ()
+        return any(word in text for text in (self._outer.shell or "", *self._job.argv, *texts))
+
+    def _read_script(self) -> "Reading | None":
+        script = self.program.script
+        if script is None:
+            return None
+        from launcher.knobs.source.module import BadSource
+        from launcher.knobs.source.reading import Reading
+
+        try:
+            reading = Reading(
+                script, self.program, self._job.folder, {**self._job.env, **self.program.assigned}
+            )
+        except BadSource as error:
+            self.warnings.append(f"{shown(script, self._job.folder)} was not searched for knobs: {error}.")
+            return None
+        self.warnings += reading.project.warnings
+        return reading
+
+    def _typed(self) -> list[Setting]:
+        typed = typed_settings(self.program, self.options)
+        if self._call:
+            return [through_shell(each, self._call, self._outer, self.options) for each in typed]
+        inline = self._outer.shell if not self._outer.shell_file else None
+        return typed + shell_text_settings(inline or "")
+
+    def _defaults(self, options: list[Option]) -> Iterator[Setting]:
+        filed = {each.name: each.text for each in typed_settings(self._flag_files(), self.options)}
+        for option in {option.name: option for option in reversed(options)}.values():
+            text = filed.get(option.name, option.default)
+            reaches = self._open and (not self._call or option.position is Position.LAST)
+            if reaches and option.position is not Position.UNSURE:
+                place = option.added(self._outer.word)
+                yield Setting(tuple(option.name.split(".")), text, place, Origin.OPTION, option.help)
+            elif self._reading and option.name not in filed and (default := self._reading.default_of(option)):
+                yield default
+
+    def _flag_files(self) -> Program:
+        """The flags in absl's --flagfile and argparse's @file, which one at the end overrides."""
+        args = self.program.args
+        names = [Flag("--flagfile").read(args), *(word[1:] for word in args if word.startswith("@"))]
+        texts = [read_start(resolved(self.program.folder, name)) for name in names if name]
+        return replace(self.program, args=tuple(b" ".join(texts).decode(errors="replace").split()))
+
+    def _configs(self, untyped: list[Option], typed: set[str]) -> Iterator[Setting]:
+        program, shelf = self.program, self._shelf
+        if application := self._reading.hydra() if self._reading else None:
+            from launcher.knobs.discovery.hydra import hydra_settings
+
+            for setting in hydra_settings(*application, program, shelf) if self._open else ():
+                if isinstance(setting.place, Arg) and setting.place.key not in typed:
+                    yield replace(setting, place=replace(setting.place, script=self._outer.word))
+            return
+        if program_name(program.word) in ("yolo", "ultralytics") and program.script and self._open:
+            yield from (each for each in self._yolo_defaults(program.script) if each.name not in typed)
+        defaults = [
+            config_at(program.folder, each.default or "", each.name)
+            for each in untyped
+            if is_input(each.name)
+        ]
+        yield from shelf.settings([*filter(None, defaults), *named_configs(program)], Origin.NAMED_CONFIG)
+        for path in self._reading.configs() if self._reading else ():
+            if path not in shelf.files and config_at(program.folder, str(path), ""):
+                yield from shelf.settings([path], Origin.OTHER_CONFIG)
+
+    def _yolo_defaults(self, script: Path) -> Iterator[Setting]:
+        """Ultralytics takes any key of its packaged default.yaml as `key=value`."""
+        path = script.with_name("default.yaml")
+        if not any(word.startswith("cfg=") for word in self.program.args):
+            for entry in self._shelf.entries(path):
+                place = Arg(entry.key, self._outer.word, f"{shown(path, self._job.folder)}:{entry.line}")
+                yield Setting((entry.key,), entry.text, place, Origin.NAMED_CONFIG)

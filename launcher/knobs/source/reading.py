@@ -1,0 +1,160 @@
+"""All that discovery takes from a script's source."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from launcher.knobs.command.files import is_file, resolved
+from launcher.knobs.command.option import Option, Position
+from launcher.knobs.command.program import Program
+from launcher.knobs.discovery.setting import Distance, Interest, Origin, Setting, Use
+from launcher.knobs.places import Variable
+from launcher.knobs.source.module import Module
+from launcher.knobs.source.options import Definition, definitions
+from launcher.knobs.source.project import Project
+from launcher.knobs.source.sites import Kind, Site
+from launcher.knobs.source.suppliers import Suppliers
+from launcher.knobs.source.syntax import argument, callee, dotted, number, string, variable_read
+from launcher.knobs.source.tracing import Tracer
+from launcher.knobs.source.traits import traits_of
+
+_CONFIG_NAME = re.compile(
+    r"[^\n*{}]{1,200}\.(jsonc?|json5|ya?ml|toml|ini|cfg|conf|config|gin|pbtxt|prototxt)"
+)
+_WRITES = re.compile(r"dump|save|write|^to_|export|copy|remove|unlink")
+# transformers.TrainingArguments is a dataclass of the library, and its parser makes these flags.
+_TRAINING_ARGUMENTS = {
+    "per_device_train_batch_size": "8",
+    "per_device_eval_batch_size": "8",
+    "gradient_accumulation_steps": "1",
+}
+
+
+class Reading:
+    def __init__(self, script: Path, program: Program, folder: Path, env: Mapping[str, str]) -> None:
+        """Raises BadSource."""
+        self._program = program
+        self.project = Project(script, program, folder)
+        self._suppliers = Suppliers(self.project)
+        self.traits = traits_of(self.project)
+        self.variables = list(dict.fromkeys(self._variables(env)))
+        self._defaults: dict[Option, Setting] = {}
+        self.options = [self._completed(each) for each in definitions(self.project, program.args)]
+        self.options += self._library_options()
+
+    @property
+    def knows_every_flag(self) -> bool:
+        """True only for plain argparse, where no flag is made by a loop or by a library."""
+        project = self.project
+        added = [call for _, call in project.calls_of("add_argument")]
+        parsers = {
+            site.name
+            for sites in project.sites.values()
+            for site in sites
+            if callee(site.value) == "ArgumentParser"
+        }
+        reads = [module.parents[node] for name in parsers for module, node in project.reads.get(name, ())]
+        return (
+            bool(parsers and added)
+            and all(string(argument(call, "", 0)) for call in added)
+            and all(isinstance(parent, ast.Attribute) for parent in reads)
+            and not project.calls_of("parse_known_args")
+            and not any(argument(call, "parents") for _, call in project.calls_of("ArgumentParser"))
+        )
+
+    def uses(self, interest: Interest, outside: Sequence[Setting]) -> list[Use]:
+        return Tracer(self._suppliers, outside, interest).uses()
+
+    def default_of(self, option: Option) -> Setting | None:
+        """Where the default is written, for a flag that cannot safely be added."""
+        return self._defaults.get(option)
+
+    def configs(self) -> Iterator[Path]:
+        """The config files that the source names, other than as a flag's default or an output."""
+        for module, node in self.project.nodes:
+            if self.project.distance(module) is Distance.FAR:
+                continue
+            if _CONFIG_NAME.fullmatch(string(node) or "") and not _is_default_or_output(module, node):
+                folders = (self._program.folder, module.path.parent, module.path.parent.parent)
+                paths = (resolved(folder, _joined(module, node)) for folder in folders)
+                yield from [*filter(is_file, paths)][:1]
+
+    def hydra(self) -> tuple[Path, str] | None:
+        """The folder and the name of the config, if the script is a Hydra application."""
+        for module, call in self.project.calls_of("main"):
+            if "hydra" in dotted(call.func):
+                folder = string(argument(call, "config_path", 0)) or "."
+                return resolved(module.path.parent, folder), string(argument(call, "config_name", 1)) or ""
+        return None
+
+    def _completed(self, definition: Definition) -> Option:
+        option, module, default = definition.option, definition.module, definition.default
+        if default is None:
+            return option
+        site = Site(module, Kind.DEFAULT, (option.name,), default)
+        tracer = Tracer(self._suppliers, self.variables, Interest(lambda _: False))
+        plain = not any(isinstance(node, ast.BinOp) for node in ast.walk(default)) or number(default)
+        found = {use.setting for use in tracer.origins(site)} if plain else set()
+        if len(found) != 1 or (setting := found.pop()).text in (None, "None"):
+            return option
+        text = setting.text or ""
+        if option.width != 1 and text.startswith(("(", "[")):
+            text = " ".join(text[1:-1].replace(",", " ").split())
+        # As the first flag it would swallow the words after it, and a list has no one spelling.
+        if (option.width is None and option.position is not Position.LAST) or text.startswith(("(", "[")):
+            option = replace(option, position=Position.UNSURE)
+        option = replace(option, default=text)
+        self._defaults[option] = replace(setting, path=(option.name,), origin=Origin.OPTION, help=option.help)
+        return option
+
+    def _library_options(self) -> Iterator[Option]:
+        for module, call in self.project.calls_of("HfArgumentParser", "TrlParser"):
+            # Given one JSON file and nothing else, these scripts read no flags.
+            flagged = any(word.startswith("--") for word in self._program.args)
+            if flagged and re.search(r"TrainingArguments|(SFT|DPO|GRPO)Config", ast.unparse(call)):
+                for name, default in _TRAINING_ARGUMENTS.items():
+                    own = [site.literal for site in self.project.sites_named(name) if site.kind is Kind.CLASS]
+                    source = f"{module.file}:{call.lineno}"
+                    yield Option(
+                        (f"--{name}",), name, source=source, abbreviates=True, default=[default, *own][-1]
+                    )
+
+    def _variables(self, env: Mapping[str, str]) -> Iterator[Setting]:
+        for module, node in self.project.nodes:
+            if isinstance(node, ast.expr) and (name := variable_read(node)):
+                default = argument(node, "default", 1) if isinstance(node, ast.Call) else None
+                if isinstance(parent := module.parents[node], ast.BoolOp):
+                    default = parent.values[-1]
+                text = env.get(name) or (self._constant(module, default) if default else None)
+                yield Setting((name,), text, Variable(name, f"{module.file}:{node.lineno}"), Origin.VARIABLE)
+
+    def _constant(self, module: Module, node: ast.expr) -> str | None:
+        sites = self._suppliers.of_name(module, node)[0] if isinstance(node, ast.Name) else []
+        return sites[0].literal if len(sites) == 1 else module.literal(node)
+
+
+def _is_default_or_output(module: Module, node: ast.AST) -> bool:
+    for outer in module.ancestors(node):
+        name = callee(outer)
+        if name in ("add_argument", "option", "Option") or name.startswith("DEFINE_") or _WRITES.search(name):
+            return True
+        if isinstance(outer, ast.Call) and name == "open":
+            modes = [string(each) for each in (*outer.args, argument(outer, "mode"))]
+            return any(re.fullmatch(r"[wax][bt+]?", mode or "") for mode in modes)
+    return False
+
+
+def _joined(module: Module, node: ast.AST) -> str:
+    """With the folders before it in `join(here, "configs", "a.yaml")` or `here / "configs" / "a.yaml"`."""
+    parent = module.parents[node]
+    parts: list[ast.AST] = [node]
+    if isinstance(parent, ast.Call) and callee(parent) in ("join", "Path", "joinpath"):
+        parts = list(parent.args)
+    while isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Div):
+        parts[:1] = [parent.left, parent.right]
+        parent = parent.left
+    if isinstance(parts[0], ast.Call) and callee(parts[0]) == "Path":
+        parts[:1] = parts[0].args
+    return "/".join(filter(None, map(string, parts)))

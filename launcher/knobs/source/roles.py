@@ -1,0 +1,41 @@
+"""Whether a piece of code is about training or about evaluation."""
+
+import ast
+
+from launcher.knobs.discovery.names import Role, role_of
+from launcher.knobs.source.module import Module
+from launcher.knobs.source.syntax import argument, callee, dotted, last_name, string
+
+_SWITCHES = ("train", "training", "is_train", "is_training")
+
+
+def role_at(module: Module, node: ast.AST) -> Role | None:
+    """By the nearest call, assignment or function that tells."""
+    for outer in module.ancestors(node):
+        role = None
+        if isinstance(outer, ast.keyword):
+            role = role_of(outer.arg or "")
+        elif isinstance(outer, ast.Call):
+            role = _role_of_call(outer)
+        elif isinstance(outer, ast.Assign):
+            role = role_of(" ".join(name for target in outer.targets for name in dotted(target)))
+        if role:
+            return role
+        if isinstance(outer, ast.stmt):
+            break
+    # A function called `train` often evaluates too, so only the opposite is believed.
+    names = [scope.name for scope in module.scopes(node) if not isinstance(scope, ast.Module)]
+    return Role.EVALUATION if role_of(*names) is Role.EVALUATION else None
+
+
+def _role_of_call(call: ast.Call) -> Role | None:
+    for name in _SWITCHES:
+        if isinstance(switch := argument(call, name), ast.Constant):
+            return Role.TRAINING if switch.value else Role.EVALUATION
+    subset = string(argument(call, "subset") or argument(call, "split") or argument(call, "mode")) or ""
+    first = argument(call, "dataset", 0)
+    data = [*([first] if first else []), *([call.func] if isinstance(call.func, ast.Attribute) else [])]
+    if isinstance(first, ast.Call) and (role := _role_of_call(first)):
+        return role_of(callee(call)) or role
+    names = " ".join(string(each) or last_name(each) for part in data for each in ast.walk(part))
+    return role_of(callee(call), subset, names)
