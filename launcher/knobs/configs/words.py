@@ -8,6 +8,7 @@ from pathlib import Path
 
 from launcher.knobs.command.installed import site_folders, which
 from launcher.knobs.model import Job
+from launcher.knobs.places import Flag
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def files_meant(target: str, job: Job) -> list[Path]:
         return []
     folder, name = os.path.split(target)
     plain = [word for before, word in pairwise(job.argv) if not before.startswith("-")]
-    paths = [mention.path for mention in mentions(job.argv, job.folder)]
+    paths = [mention.path for mention in mentions(job.argv, job.folder)] + _named_for_hydra(job)
     if folder == "*":  # the command names the file's folder
         paths += [job.folder / word / name for word in plain]
     elif folder:  # it names a file that is installed with the program
@@ -49,3 +50,8 @@ def files_meant(target: str, job: Job) -> list[Path]:
         absent = [word for word in plain if not os.path.exists(job.folder / word)]
         paths += [site / folder / word for site in sites for word in absent]
     return [each for each in dict.fromkeys(paths) if each.match(target) and os.path.isfile(each)]
+
+
+def _named_for_hydra(job: Job) -> list[Path]:
+    folder, name = (Flag(flag).read(job.argv) for flag in ("--config-dir", "--config-name"))
+    return [job.folder / (folder or "") / f"{name.removesuffix('.yaml')}.yaml"] if name else []

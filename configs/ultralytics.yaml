@@ -1,0 +1,9 @@
+# Ultralytics: yolo train KEY=VALUE... The last two rungs change the experiment.
+# It accumulates gradients up to `nbs` by itself. The starts are its defaults.
+knobs:
+  batch_size: {arg: batch, start: 16}
+  input_scale: {arg: imgsz, start: 640, multiple_of: 32}
+ladder:
+  - {batch_size: halve, repeat: true}
+  - input_scale: 0.75
+  - input_scale: 0.5
