@@ -1,11 +1,7 @@
-# A script that takes Transformers' TrainingArguments as flags. The starts are Transformers' defaults.
-knobs:
-  batch_size:
-    - {flag: --per_device_train_batch_size, start: 8}
-    - {flag: --per_device_eval_batch_size, start: 8}
-  # It rises as the batch falls, so that each update sees as many examples as before.
-  accumulation: {flag: --gradient_accumulation_steps, start: 1}
+# A script that trains with Transformers' Trainer.
+# Its batch may be a flag, a key of a JSON file or an argument in the source, so safe-train finds it by
+# itself, with the evaluation batch and the gradient accumulation that rises as the batch falls.
 ladder:
   - {batch_size: halve, repeat: true}
-  # The same results, with more computing and less memory.
+  # More computing for less memory. It needs a script that takes TrainingArguments as flags.
   - args: [--gradient_checkpointing, "true"]
