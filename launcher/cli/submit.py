@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from launcher.cli.run_options import checked, command_of, with_run_options
+from launcher.cli.flags import checked
+from launcher.cli.run_options import command_of, with_run_options
 from launcher.errors import UserError
 from launcher.output.console import tell
 from launcher.record.paths import new_id

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 import psutil
 
-from launcher.errors import UserError
+from launcher.errors import LAUNCHER_ERROR, UserError
 from launcher.gpus.choice import Need
 from launcher.gpus.leases import lease_holder
 from launcher.gpus.reservation import Reservation, Terms
@@ -70,7 +70,12 @@ class Worker:
         _redirect_output(run_id)
         threading.Thread(target=_await_stop, args=(entry.id,), daemon=True).start()
         reservation = _QueueReservation(setup, store, entry.id, me)
-        carry_out(replace(setup, options=replace(setup.options, run_id=run_id), reservation=reservation))
+        try:
+            carry_out(replace(setup, options=replace(setup.options, run_id=run_id), reservation=reservation))
+        except Exception:
+            reason = f"This is a bug in safe-train itself. Please report the end of {output_file(run_id)}."
+            store.change(entry.id, lambda e: e.ended_as("failed", reason, LAUNCHER_ERROR))
+            raise
         store.change(entry.id, lambda e: concluded(e, read_record(run_id)) if e.owner == me else e)
 
     def _await_turn(self) -> Setup | None:

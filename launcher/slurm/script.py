@@ -46,19 +46,23 @@ def ask_for_gpus(
 
 def sbatch_options(resources: Resources, gpus: int, name: str, output: Path) -> list[str]:
     """The user's own come last, where they win."""
+    gres = [f"gpu:{gpus}"] if gpus else []
+    # A second --gres would replace the first.
+    gres += [option.removeprefix("--gres=") for option in resources.extra if option.startswith("--gres=")]
+    extra = [option for option in resources.extra if not option.startswith("--gres=")]
     chosen = {
         "job-name": re.sub(r"[^A-Za-z0-9_.+-]", "_", name)[:40],
         "output": _literal(str(output)),
         "open-mode": "append",
         "export": "ALL",
-        "gres": f"gpu:{gpus}" if gpus else None,
+        "gres": ",".join(gres) or None,
         "partition": resources.partition,
         "time": resources.time,
         "mem": resources.memory,
         "cpus-per-task": resources.cpus,
     }
     given = [f"--{option}={value}" for option, value in chosen.items() if value is not None]
-    return ["--requeue" if resources.policy.requeues else "--no-requeue", *given, *resources.extra]
+    return ["--requeue" if resources.policy.requeues else "--no-requeue", *given, *extra]
 
 
 def batch_script(
