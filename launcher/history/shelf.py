@@ -135,8 +135,13 @@ class Shelf:
         return f"{self._prefix}{run_id}{os.sep}{_RECORD}"
 
     def _read(self, run_id: str) -> tuple[bytes, float]:
-        with open(self._path(run_id), "rb", buffering=0) as file:
-            return file.readall(), os.fstat(file.fileno()).st_mtime
+        """A record is replaced and never rewritten, so its size holds while it is open."""
+        descriptor = os.open(self._path(run_id), os.O_RDONLY)
+        try:
+            status = os.fstat(descriptor)
+            return os.read(descriptor, status.st_size), status.st_mtime
+        finally:
+            os.close(descriptor)
 
 
 def _without_samples(data: bytes) -> bytes:
