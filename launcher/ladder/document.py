@@ -99,6 +99,8 @@ def _syntax_error(text: str, source: str, line: int, problem: str) -> str:
     line = min(line, len(lines) - 1)
     if re.match(r"[ -]*\t", lines[line]):
         return f"{source}:{line + 1}: a tab. YAML is indented with spaces only: replace it."
+    if lines[line].lstrip().startswith("```"):
+        return f"{source}:{line + 1}: a code fence, copied along with the ladder. Remove the ``` lines."
     if "depth" in problem:  # libyaml reads ahead, and may meet its own limit first
         return f"{source}:{line + 1}: {_TOO_DEEP}"
     if "escape" in problem or "hexdecimal" in problem:

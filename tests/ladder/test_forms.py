@@ -88,6 +88,7 @@ REFUSED = {
     "larger input": ("ladder:\n  - input_scale: 512", 2, "at most 1"),
     "nan": ("ladder:\n  - input_scale: .nan", 2, "at most 1"),
     "python tag": ("ladder:\n  - !!python/object/apply:os.getcwd []", 2, "tag"),
+    "code fence": ("```yaml\nladder: []\n```", 1, "code fence"),
     "no space": ("ladder:\n  - batch_size:8", 2, "`batch_size: 8`"),
     "no dash": ("ladder:\n  batch_size: 8", 2, "with a dash"),
     "no heading": ("- batch_size: 8", 1, "`ladder:`"),
