@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ GAP = " ... "
 
 
 class Strength(str, Enum):
-    """How much a line proves. The head of catalogue.yaml defines each."""
+    """How much a line proves. docs/failures.md defines each."""
 
     CAUSE = "cause"
     FATAL = "fatal"
@@ -37,6 +37,7 @@ class Signature:
     """A line matches if it holds one of `phrases`, none of `unless`, and `regex`.
 
     A phrase is a tuple of pieces, in the form of `comparable`, that must appear in that order.
+    signatures/README.md describes the other fields.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Signature:
     phrases: tuple[tuple[str, ...], ...] = ()
     regex: str | None = None
     unless: tuple[str, ...] = ()
+    raised_by: tuple[str, ...] = ()
     explains: tuple[str, ...] = ()
     if_alone: Kind | None = None
     tells: str | None = None
@@ -63,7 +65,9 @@ def shipped() -> tuple[Signature, ...]:
 
     # Every run pays for this. The base loader guesses no types, which halves the time.
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    source = Path(__file__).with_name("catalogue.yaml").read_bytes()
+    # As one document, the files can share their anchors.
+    files = sorted(Path(__file__).with_name("signatures").glob("[0-9]*.yaml"))
+    source = b"\n".join(file.read_bytes() for file in files)
     return tuple(_from_entry(**entry) for entry in yaml.load(source, loader))
 
 
@@ -73,6 +77,7 @@ def _from_entry(
     strength: str,
     text: Sequence[str],
     unless: Sequence[str] = (),
+    raised_by: Sequence[str] = (),
     explains: Sequence[str] = (),
     if_alone: str | None = None,
     **rest: Any,
@@ -82,6 +87,7 @@ def _from_entry(
         strength=Strength(strength),
         phrases=tuple(tuple(comparable(phrase).split(GAP)) for phrase in text),
         unless=tuple(map(comparable, unless)),
+        raised_by=tuple(raised_by),
         explains=tuple(explains),
         if_alone=Kind(if_alone) if if_alone else None,
         **rest,
@@ -132,6 +138,4 @@ def catalogue(own: Sequence[Signature] = (), silenced: Collection[str] = ()) -> 
 def _muted(signature: Signature) -> Signature:
     """It still claims its lines, or a broader signature further down would fire on them instead."""
     name = f"silenced {signature.name}"
-    return Signature(
-        name, Kind.NONE, Strength.NOTICE, "", signature.phrases, signature.regex, signature.unless
-    )
+    return replace(signature, name=name, kind=Kind.NONE, strength=Strength.NOTICE, explains=(), tells=None)

@@ -29,7 +29,8 @@ _RECOVERY = (
 _FAILURE = r"fail|exception|traceback|abort|fatal|terminat|\[\[|^wandb:"
 _ERROR_TEXT = (
     r"^ |^[-=*_+|^~#─│╭╰╮╯ ]+$|^[│╭╰|]|^\[\d+\]:$|^\*\*\*|^>>>",  # Indented text, rules and boxes
-    r"error|warn|hint|\boom\b|memory|alloc|cuda|cudnn|nccl|signal|sig[a-z]{3,4}\b|core dumped",
+    r"error|invalid argument|warn|hint",
+    r"\boom\b|memory|alloc|cuda|cudnn|nccl|signal|sig[a-z]{3,4}\b|core dumped",
     r"stack|trace\b|0x[0-9a-f]{4}|^frame #|::|^extension modules|^process \S+:$|^root cause|shutting down",
     r"^(?:limit|inuse|maxinuse|\w*reserved|largestfreeblock):|^peak buffers|^bufferassignment",
     r"^node: |^detected at|defined at|successful operations|^input source op|\[op:|arguments received by",
@@ -43,6 +44,14 @@ _HEDGE = (
     r"|no|when you)\b[^:;.]*$|\b(?:hint|tips?|note):|[\"']$"
 )
 _CODE = r"\braise [\w.]+\(|out_of_memory\w*['\"]? ?(?:=|: (?i:true|false|none|\d))"
+_CONSEQUENCE = (
+    r"^(?:[\w.]*RuntimeError|Exception|SystemError|ValueError): .*"
+    r"(?i:\b(?:train\w*|worker|process|trial|job|run|initiali[sz]ation)\b.{0,20}\b(?:failed|died|crashed)"
+    r"|failed to (?:load|create|initiali[sz]e) (?:the )?model|see (?:\w+ ){0,3}above|coordinator stopped"
+    r"|with an (?:error|exception) set)"
+    r"|^UnboundLocalError|'NoneType' object|non-iterable NoneType|^Exception:$|attribute 'ds_opt_"
+    r"|pickle data was truncated|can only join a started|^OSError: \[Errno 22\]|inconsistent between workers"
+)
 
 
 def is_native_log(line: str) -> bool:
@@ -70,15 +79,23 @@ def says_recovered(line: str) -> bool:
     return bool(re.search(_RECOVERY, line.lower())) and not is_native_log(line)
 
 
+def sounds_like_consequence(exception: str) -> bool:
+    """Whether it only reports that a step failed, or trips over the result that the step did not return."""
+    return bool(re.search(_CONSEQUENCE, exception))
+
+
 def softened(strength: Strength, line: str, position: int) -> Strength:
     """What is left of a fatal phrase at `position` if the line only warns of it, or gives advice on it."""
     if not strength.fatal:
         return strength
     if re.search(_CODE, line[: position + _HEAD]) and "Error: " not in line:
         return Strength.NOTICE
-    before = line[max(0, position - _HEAD) : position]
+    # Paddle gives the name of its error as a hint.
+    before = "" if line.startswith("[Hint: ") else line[max(0, position - _HEAD) : position]
     if says_recovered(line) or (re.search(_WARNING, before) and "NCCL WARN" not in line):
         return Strength.WARNING
-    if re.search(_HEDGE, before.lower()) and not re.search(f"{_NATIVE_LOG}|(?i:error|fail)", before):
+    if re.search(_HEDGE, before.lower()) and not re.search(
+        f"{_NATIVE_LOG}|(?i:error|fail|terminate)", before
+    ):
         return Strength.NOTICE
     return strength

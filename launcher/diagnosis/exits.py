@@ -28,6 +28,10 @@ _OLD_CPU = (
 )
 _MEANINGS = {
     "SIGILL": _OLD_CPU,
+    "SIGBUS": (
+        Kind.HOST_OOM,
+        "This most often means that /dev/shm is full. Enlarge it, or use fewer workers.",
+    ),
     "0xC000001D": _OLD_CPU,
     "0xC0000017": _NO_RAM,
     "0xC000012D": _NO_RAM,

@@ -86,26 +86,28 @@ class MemoryReport:
         limit = _size(self._message, *_LIMIT) or self._stats.get("Limit")
         return Figures(self._requested, in_use, limit, pool, self._shape, self._in_keras)
 
-    def suggests_crowding(self, room: int | None) -> bool:
-        """Whether others seem to have held most of the card. `room` is what TensorFlow found at its start."""
+    def suggests_crowding(self, pool: int | None, full_at_start: bool | None) -> bool:
+        """Whether others seem to have held most of the card. The arguments are what TensorFlow announced."""
         total = _size(self._message, *_TOTAL)
         free = _size(self._message, "SIZE (?:is )?free")
         own = self._held_by_pytorch()
         if total is None or free is None or own is None:
-            return room is not None and room < _SMALLEST_CARD
+            small_pool = pool is not None and pool < _SMALLEST_CARD
+            return small_pool if full_at_start is None else full_at_start
         requested = self._requested or 0
         card_is_full = free < 2 * requested + 512 * _MIB
         would_fit_alone = own + requested < total
         # The job's own context and libraries hide among the others, and can take over a gigabyte.
-        return card_is_full and would_fit_alone and total - free - own > max(total / 2, 2560 * _MIB)
+        overhead = min(2560 * _MIB, 0.85 * total)
+        return card_is_full and would_fit_alone and total - free - own > max(total / 2, overhead)
 
     def _held_by_pytorch(self) -> int | None:
         allocated = _size(self._message, *_IN_USE)
+        whole = _size(self._message, "this process has SIZE", "SIZE reserved in total")
         if allocated is None:
-            return None
+            return whole
         spare = _size(self._message, "SIZE cached", "SIZE is reserved by PyTorch") or 0
-        whole = _size(self._message, "this process has SIZE", "SIZE reserved in total") or 0
-        return max(whole, allocated + spare)
+        return max(whole or 0, allocated + spare)
 
 
 def pool_size(line: str) -> int | None:
@@ -113,9 +115,10 @@ def pool_size(line: str) -> int | None:
     return _size(line, "with SIZE memory")
 
 
-def free_size(line: str) -> int | None:
-    """The free memory that TensorFlow 1 announces when it finds a card."""
-    return _size(line, "[Mm]emory: SIZE$")
+def found_full(line: str) -> bool:
+    """Whether TensorFlow 1's description of a card says that others hold nearly all of it."""
+    free = _size(line, "[Mm]emory: SIZE$") or 0
+    return free < max(_SMALLEST_CARD, (_size(line, "totalMemory: SIZE") or 0) / 4)
 
 
 def _size(text: str, *patterns: str) -> int | None:

@@ -44,6 +44,11 @@ class Hit:
         return bool(self.traceback and self.traceback.from_top)
 
     @property
+    def text(self) -> str:
+        """The line without its rank label."""
+        return self.line.removeprefix(self.rank).lstrip()
+
+    @property
     def alarming(self) -> bool:
         """Whether a known signature says that the work has failed."""
         return (

@@ -17,7 +17,7 @@ _RANKS = (
     r"\(\w[^()]{0,60}pid=\d+[^()]{0,40}\) ",  # Ray
     r"[\w.-]{1,40}[-_]\d+ +\| ",  # Docker Compose
     r" {0,3}\d{1,4}: ",  # srun --label
-    r"[a-z\d][a-z\d.-]{0,40}\d: ",  # pdsh, under DeepSpeed
+    r"(?!lib\S+\.so)[a-z\d][a-z\d.-]{0,40}\d: ",  # pdsh, under DeepSpeed
 )
 _PREFIX = f"(?:{_TIMESTAMP})?((?:{'|'.join(_RANKS)}){{0,3}})"
 

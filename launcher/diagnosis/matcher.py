@@ -67,12 +67,17 @@ class Matcher:
             if "^" in signature.regex:
                 yield from compress(count(), (search(split_rank(line)[1].lstrip()) for line in lines))
 
-    def match(self, line: str, rank: str = "") -> tuple[Signature, int] | None:
-        """The first signature that a clean line matches, and where. A user's may include the rank label."""
+    def match(self, line: str, rank: str = "", source: str = "") -> tuple[Signature, int] | None:
+        """The first signature that a clean line matches, and where.
+
+        A user's may include the rank label. `source` is the code that raised the line's exception.
+        """
         labelled = f"{rank} {line}" if rank else line
         found = self._anchors.find_matches_as_indexes(_skeleton(labelled.encode()), overlapping=True)
         numbers = {number for anchor, _, _ in found for number in self._users[anchor]}
         for signature in (self._signatures[number] for number in sorted(numbers.union(self._unanchored))):
+            if signature.raised_by and not any(call in source for call in signature.raised_by):
+                continue
             position = _position(signature, line)
             if position is None and rank and signature.own:
                 position = _position(signature, labelled)
@@ -90,7 +95,9 @@ def _position(signature: Signature, line: str) -> int | None:
             return None
     if signature.regex is not None:
         found = re.search(signature.regex, line)
-        return found.start() if found else None
+        if not found:
+            return None
+        position = found.start() if position is None else position
     return position
 
 

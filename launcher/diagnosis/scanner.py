@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from launcher.diagnosis.catalogue import Signature, Strength
 from launcher.diagnosis.chatter import Tone, says_recovered, softened, tone
-from launcher.diagnosis.figures import MemoryReport, free_size, pool_size
+from launcher.diagnosis.figures import MemoryReport, found_full, pool_size
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit, Moment
 from launcher.diagnosis.kinds import Kind
 from launcher.diagnosis.lines import Splitter, clean, excerpt, split_rank
@@ -57,7 +57,7 @@ class Scanner:
         self._memory = MemoryReport()
         self._memory_at = Moment()
         self._pool: int | None = None
-        self._free: int | None = None
+        self._all_cards_full: bool | None = None
         self._on_gpu = False
         self._suspicion: Hit | None = None
         self._first_fatal: Hit | None = None
@@ -79,7 +79,7 @@ class Scanner:
             end=self._now,
             last_line=excerpt(" ".join(clean(self._last_line).split())),
             figures=self._memory.figures(self._pool),
-            looks_crowded=self._memory.suggests_crowding(self._free or self._pool),
+            looks_crowded=self._memory.suggests_crowding(self._pool, self._all_cards_full),
         )
 
     @property
@@ -161,7 +161,10 @@ class Scanner:
 
     def _identify(self, line: str, rank: str, traceback: Traceback | None) -> Hit | None:
         text = " ".join(line.split())
-        signature, position = self._matcher.match(text, rank) or (None, 0)
+        signature, position = self._matcher.match(text, rank, traceback.source if traceback else "") or (
+            None,
+            0,
+        )
         if traceback and (
             signature is None or signature.kind is Kind.NONE or signature.strength is Strength.NOTICE
         ):
@@ -175,6 +178,9 @@ class Scanner:
                 traceback.chained and self._last_failure and self._last_failure.signature is not UNEXPLAINED
             )
             strength = Strength.ECHO if handling or traceback.aside else strength
+        elif traceback and strength is Strength.WARNING and not signature.own:
+            # What jobs survive as a log line, they do not survive as an exception.
+            strength = Strength.SYMPTOM
         elif not traceback and not signature.own:
             strength = softened(strength, text, position)
         shown = excerpt(f"{rank} {text}".lstrip(), len(rank) + position)
@@ -187,16 +193,15 @@ class Scanner:
         if signature.tells == "on-gpu":
             self._on_gpu, self._pool = True, pool_size(text) or self._pool
         elif signature.tells == "free-memory":
-            self._free = max(self._free or 0, free_size(text) or 0)
+            self._all_cards_full = found_full(text) and self._all_cards_full is not False
         elif signature.tells == "no-gpu":
             self._cpu_fallback = self._cpu_fallback or hit
         if hit.strength is Strength.NOTICE or signature.kind is Kind.NONE:
             if self._attention and (signature.own or tone(text) is Tone.PROGRESS):
                 self._note_tone(tone(text))
             return
-        self._attention = max(
-            self._attention, _COST[Tone.PROGRESS] if hit.strength is Strength.WARNING else _ATTENTION
-        )
+        routine = signature.strength is Strength.WARNING and hit.strength is Strength.WARNING
+        self._attention = max(self._attention, _COST[Tone.PROGRESS] if routine else _ATTENTION)
         if hit.strength.fatal or (hit.traceback and signature is not UNEXPLAINED):
             self._last_failure = hit
         if hit.alarming:
@@ -226,7 +231,8 @@ class Scanner:
         hits, ordinary, progress = self._now
         self._attention = max(0, self._attention - _COST[heard])
         if heard is not Tone.ERROR_TEXT:
-            self._now = Moment(hits, ordinary + 1, progress + _PROGRESS[heard])
+            # A claim of recovery is no output of the work: the job may yet fall over.
+            self._now = Moment(hits, ordinary + (heard is not Tone.RECOVERY), progress + _PROGRESS[heard])
             self._suspicion = None
         if not self._attention:
             self._now = Moment(hits, ordinary + 1, progress + LONG_RUN)

@@ -48,6 +48,7 @@ class Traceback:
     aside: bool = False  # It came from a thread or a destructor, so it did not end the program.
     from_top: bool = False  # It starts at the program's first frame, as an uncaught one does.
     in_keras: bool | None = None  # None if it shows no frames.
+    source: str = ""  # The code that its last frame quotes.
 
 
 class TracebackReader:
@@ -58,7 +59,6 @@ class TracebackReader:
         self._numbered = False
         self._quoted = 0
         self._frame_indent: int | None = None
-        self._calls_keras = False
 
     def read(self, line: str) -> Part:
         """Takes each non-blank line, without its rank label."""
@@ -73,14 +73,15 @@ class TracebackReader:
         elif (above is not None and indent > above + 1) or self._looks_like_source(line):
             self._quoted += 1
             self._frame_indent = above if self._quoted < _MOST_QUOTED else None
-            self._calls_keras = self._calls_keras or bool(re.search(rf"\.{_KERAS_STEP}\(", line))
+            if self._quoted < _MOST_QUOTED:
+                self._current = replace(self._current, source=self._current.source + line)
         elif "Traceback" in line and re.search(_HEADER, line):
             self._open = True
             self._numbered = line.endswith(")")  # IPython's header
             if not self._current.chained:
                 self._current = Traceback(aside=self._current.aside)
         elif line.startswith(_CHAIN, indent):
-            self._current = replace(self.ended, chained=True, in_keras=self.ended.in_keras or None)
+            self._current = replace(self.ended, chained=True, in_keras=self.ended.in_keras or None, source="")
         elif re.search(_ASIDE, line) and "Error: " not in line:
             self._current = Traceback(aside=True)
         else:
@@ -93,9 +94,10 @@ class TracebackReader:
 
     def _note_frame(self, path: str, function: str) -> None:
         # Keras hides its own frames behind `error_handler`, so the caller's source line has to tell.
-        entered = self._calls_keras or re.fullmatch(_KERAS_STEP, function)
+        entered = re.search(rf"\.{_KERAS_STEP}\(", self._current.source) or re.fullmatch(
+            _KERAS_STEP, function
+        )
         in_keras = bool(self._current.in_keras or (entered and re.search(_KERAS_FILE, path)))
         first = self._open and self._current.in_keras is None
         from_top = self._current.from_top or (first and function in ("<module>", "_run_module_as_main"))
-        self._current = replace(self._current, in_keras=in_keras, from_top=from_top)
-        self._calls_keras = False
+        self._current = replace(self._current, in_keras=in_keras, from_top=from_top, source="")

@@ -64,6 +64,8 @@ def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
         )
         return Verdict(kind, (exits.describe(code),), advice, no_figures)
 
+    if code == 1 and (caught := weighing.failed_recovery(findings)):
+        return _by_signature(caught, [], findings, circumstances)
     exception = _standing_exception(findings, code)
     if exception:
         return Verdict(Kind.OTHER, (exception.line,), exception.signature.advice, no_figures)
@@ -97,7 +99,7 @@ def _standing_failure(findings: Findings, circumstances: Circumstances) -> list[
     code = circumstances.exit_code
     if circumstances.ended_by_launcher:
         # A worker that swallows its errors goes on printing, and a job that is being ended raises others.
-        return [] if exception and code != 0 and exception.at.ordinary > last.at.ordinary else failure
+        return [] if exception and code != 0 and weighing.went_on(last, exception) else failure
     if (exception and weighing.unrelated(exception, failure)) or weighing.outlived(failure, findings):
         return []
     if exits.death(code) == "SIGKILL":

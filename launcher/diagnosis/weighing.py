@@ -1,7 +1,7 @@
 """Picks the line that best explains the end of an attempt, from the text alone."""
 
 from launcher.diagnosis.catalogue import Strength
-from launcher.diagnosis.chatter import is_native_log
+from launcher.diagnosis.chatter import is_native_log, sounds_like_consequence
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit
 from launcher.diagnosis.kinds import Kind
 
@@ -20,6 +20,11 @@ def own_exception(findings: Findings) -> Hit | None:
     return next((hit for hit in findings.hits if hit.signature is UNEXPLAINED and hit.strength.fatal), None)
 
 
+def went_on(earlier: Hit, later: Hit) -> bool:
+    """Whether the job printed anything but an error's own text between the two."""
+    return later.at.ordinary > earlier.at.ordinary or later.at.progress > earlier.at.progress
+
+
 def unrelated(exception: Hit, failure: list[Hit]) -> bool:
     """Whether the job got past this failure and then raised an exception of its own."""
     last = failure[-1]
@@ -29,26 +34,29 @@ def unrelated(exception: Hit, failure: list[Hit]) -> bool:
         return True
     if any(hit.signature.own for hit in failure):
         return False
-    if exception.at.ordinary > last.at.ordinary:
+    if went_on(last, exception):
         return True
     if exception.rank and last.rank and exception.rank != last.rank:
+        return False
+    if sounds_like_consequence(exception.text):
         return False
     return not any(hit.strength is Strength.CAUSE for hit in failure)
 
 
 def strongest(failure: list[Hit], findings: Findings) -> Hit:
     """The user's own signature, else the first cause, the last fatal line, or what explains the symptoms."""
-    candidates = [hit for hit in failure if hit.signature.own] or failure
-    for hit in sorted(candidates, key=lambda hit: hit.signature.kind is Kind.GPU_FAULT):
-        if hit.strength is Strength.CAUSE and not _crash_after_failure(hit, candidates):
-            return hit
+    own = [hit for hit in failure if hit.signature.own]
+    candidates = own or [hit for hit in failure if not _crash_after_failure(hit, failure)]
+    if causes := [hit for hit in candidates if hit.strength is Strength.CAUSE]:
+        # Other causes crash kernels too.
+        return min(causes, key=lambda hit: hit.signature.kind is Kind.GPU_FAULT)
     if fatal := [hit for hit in candidates if hit.strength is Strength.FATAL]:
         return fatal[-1]
-    symptoms = {hit.signature.name for hit in candidates}
     for clue in sorted(findings.hits, key=lambda hit: hit.signature.kind.retryable):
-        # A warning about memory must account for every symptom. A missing library need only fit one.
+        symptoms = {hit.signature.name for hit in candidates} - {clue.signature.name}
         explained = symptoms.intersection(clue.signature.explains)
-        if explained == symptoms or (explained and not clue.signature.kind.retryable):
+        # A clue about memory must account for every symptom. A missing library need only fit one.
+        if explained and (explained == symptoms or not clue.signature.kind.retryable):
             return clue
     return candidates[-1]
 
@@ -56,11 +64,28 @@ def strongest(failure: list[Hit], findings: Findings) -> Hit:
 def _crash_after_failure(fault: Hit, failure: list[Hit]) -> bool:
     """Kernels often crash on the buffers that a failed allocation left behind."""
     return fault.signature.kind is Kind.GPU_FAULT and any(
-        hit.strength is Strength.FATAL
+        (hit.strength is Strength.FATAL or hit.signature.kind is Kind.GPU_OOM)
         and hit.at.hits < fault.at.hits
-        and hit.at.ordinary == fault.at.ordinary
+        and not went_on(hit, fault)
         for hit in failure
     )
+
+
+def failed_recovery(findings: Findings) -> Hit | None:
+    """An OOM that the script caught, if it did nothing more before it fell over the consequences."""
+    exception = own_exception(findings)
+    if exception and not sounds_like_consequence(exception.text):
+        return None
+    caught = [
+        hit
+        for hit in findings.hits
+        if hit.signature.kind is Kind.GPU_OOM
+        and hit.signature.strength.fatal
+        and hit.strength is not Strength.NOTICE
+        and hit.at.ordinary == findings.end.ordinary
+        and "Warning: " not in hit.line
+    ]
+    return caught[-1] if caught else None
 
 
 def outlived(failure: list[Hit], findings: Findings) -> bool:
@@ -92,10 +117,10 @@ def last_warning(findings: Findings, *, crashed: bool, failed: bool) -> Hit | No
 
 def _is_parting_word(warning: Hit, findings: Findings) -> bool:
     signature = warning.signature
-    if findings.end.ordinary > warning.at.ordinary:
+    if findings.end.ordinary > warning.at.ordinary or findings.end.progress > warning.at.progress:
         return False
     if signature.tells == "driver":
-        return is_native_log(findings.last_line)
+        return is_native_log(findings.last_line) or findings.last_line == warning.line
     # The script logged a real error as a warning. Python's own warnings are never that.
     return signature.own or (signature.strength.fatal and "Warning: " not in warning.line)
 

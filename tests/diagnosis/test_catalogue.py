@@ -29,7 +29,8 @@ def test_no_phrase_is_hidden_by_an_earlier_signature():
         for signature in shipped()
         if signature.regex is None
         for phrase in signature.phrases
-        if not (found := matcher.match(" 1 ".join(phrase))) or found[0] is not signature
+        if not (found := matcher.match(" 1 ".join(phrase), source="".join(signature.raised_by)))
+        or found[0] is not signature
     ]
     assert hidden == []
 

@@ -23,6 +23,20 @@ from tests.diagnosis.samples import (
 
 FAILURES = {
     "gpu_oom": [
+        "I bfc_allocator.cc:1] Sum Total of in-use chunks: 3.00GiB",
+        f"{ALLOCATOR_WARNING} {TF_OOM}",
+        "WARNING: CUDA out of memory\nWARNING: attempting to recover\nTraceback (most recent call last):",
+        "TrainerError: the GPU ran out of GPU memory at step 3",
+        "SetupError: insufficient VRAM for this preset",
+        "RuntimeError: OOM three times in a row",
+        "FitError: no batch fits into GPU memory",
+        "RuntimeError: 显存不足",
+        "terminate called after throwing an instance of 'thrust::system::detail::bad_alloc'",
+        "  what():  Memory Object Allocation Failure",
+        "XlaRuntimeError: INTERNAL: Failed to allocate 4096 bytes for new constant",
+        "out of memory\nRuntimeError: CUDA error: an illegal memory access was encountered",
+        "NotFoundError: No algorithm worked!\n  Profiling failure on engine 1: Allocating 9 bytes "
+        "exceeds the memory limit",
         f"{TF_ERROR}ResourceExhaustedError: {TF_OOM}",
         TF_OOM.replace("GPU_0_bfc", "bfc_cpu_allocator_for_gpu").replace("GPU:0", "CPU:0"),
         f"{TF_ERROR}InternalError: Failed copying input tensor: Dst tensor is not initialized.",
@@ -48,6 +62,12 @@ FAILURES = {
         "Error out of memory at line 1 in file bitsandbytes/csrc/cuda/ops.cu",
     ],
     "gpu_init": [
+        native("F", "fill", "Non-OK-status: GpuLaunchKernel(Fill) status: Internal: out of memory"),
+        "XlaRuntimeError: INTERNAL: Failed to capture gpu graph: CUDA_ERROR_OUT_OF_MEMORY",
+        "RuntimeError: CUDA error: CUSPARSE_STATUS_INTERNAL_ERROR when calling `cusparseCreate(handle)`",
+        "OSError: (External) CUFFT error(2).\n  [Hint: 'CUFFT_ALLOC_FAILED'. No room.]",
+        "RuntimeError: cuDNN error: CUDNN_STATUS_MAPPING_ERROR",
+        f"{CUDNN_HANDLE}\n{TF_ERROR}UnimplementedError: DNN library is not found.",
         CUDNN_HANDLE,
         NO_CONVOLUTION,
         f"{TF_ERROR}InternalError: Blas GEMM launch failed : m=8, n=8, k=8",
@@ -59,6 +79,12 @@ FAILURES = {
         "ncclUnhandledCudaError: Call to CUDA function failed.\nLast error:\nCuda failure 2 'out of memory'",
     ],
     "gpu_busy": [
+        traceback("RuntimeError: CUDA error: out of memory", source="torch._C._cuda_init()"),
+        "InternalError: failed call to cuDevicePrimaryCtxRetain: CUDA_ERROR_INVALID_DEVICE: invalid "
+        "device ordinal",
+        f"totalMemory: 24.00GiB freeMemory: 1.50GiB\n{TF_OOM}",
+        "CUDA out of memory. Tried to allocate 2.00 MiB (GPU 0; 2.00 GiB total capacity; 4.00 MiB "
+        "already allocated;\n1.00 MiB free; 6.00 MiB reserved in total by PyTorch)",
         CONTEXT_OOM,
         TORCH_OOM_CROWDED,
         "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
@@ -67,6 +93,9 @@ FAILURES = {
         f"totalMemory: 11.00GiB freeMemory: 90.00MiB\n{TF_OOM}",
     ],
     "gpu_fault": [
+        "RuntimeError: CUDA error: invalid program counter",
+        native("E", "cuda_driver", "failed to synchronize the stop event: CUDA_ERROR_UNKNOWN"),
+        "Queue aborting with error : HSA_STATUS_ERROR_MEMORY_FAULT",
         "RuntimeError: CUDA error: uncorrectable ECC error encountered",
         "RuntimeError: CUDA error: the launch timed out and was terminated",
         native("E", "cuda_event", "failed to query event: CUDA_ERROR_ILLEGAL_ADDRESS"),
@@ -74,6 +103,15 @@ FAILURES = {
         "Memory access fault by GPU node-2 on address 0x7f00.",
     ],
     "host_oom": [
+        "XlaRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate 4096 bytes on host",
+        traceback("RuntimeError: CUDA error: out of memory", source="return data.pin_memory()"),
+        "ResourceExhaustedError: {{function_node __wrapped__Mul_device_/device:CPU:0}} failed to "
+        "allocate memory",
+        "CacheError: not enough RAM for 9000 images",
+        "LoaderError: could not allocate 4096 bytes of host memory for the GPU",
+        "Bus error (core dumped)",
+        "CalledProcessError: Command '['fit']' returned non-zero exit status 137.",
+        "MemoryError\n_pickle.UnpicklingError: pickle data was truncated",
         TF_OOM.replace("GPU_0_bfc", "cpu"),
         TF_OOM.replace("GPU_0_bfc", "gpu_host_bfc"),
         "MemoryError",
@@ -91,6 +129,20 @@ FAILURES = {
         'OSError: [WinError 1455] Auslagerungsdatei. Error loading "cudnn.dll" or one of its dependencies.',
     ],
     "environment": [
+        "RuntimeError: Failed to import a trainer:\nlibcudart.so.12: cannot open shared object file",
+        "CalledProcessError: Command '['gcc', 'main.c', '-lcuda']' returned non-zero exit status 1.",
+        "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 101: invalid device ordinal",
+        "kernel version 1.0 does not match DSO version 2.0",
+        "XlaRuntimeError: INTERNAL: nvlink exited with non-zero error code 256",
+        "OP_REQUIRES failed at xla_ops.cc:1 : NOT_FOUND: /opt/bin/ptxas not found",
+        "[ONNXRuntimeError] : 1 : FAIL : LoadLibrary failed with error 126",
+        "SetupError: a CUDA GPU is required for this recipe",
+        "RuntimeError: GPU device not found",
+        "ModuleNotFoundError: No module named 'fused_norm_cuda'",
+        "RuntimeError: Failed to import a trainer:\n/opt/ops.so: undefined symbol: _ZN2at",
+        "RuntimeError: miopenStatusUnknownError",
+        traceback("IndexError: list index out of range", source="set_memory_growth(cards[0], True)"),
+        f"{TF_ERROR}UnimplementedError: DNN library is not found.",
         CUDNN_VERSION,
         "ImportError: libcudart.so.11.0: cannot open shared object file: No such file or directory",
         "ImportError: libgomp.so.1: cannot allocate memory in static TLS block",
@@ -106,6 +158,16 @@ FAILURES = {
         "RuntimeError: CUDA Setup failed despite GPU being available.",
     ],
     "other": [
+        "RuntimeError: can't start new thread",
+        "Assertion `srcIndex < size` failed.\nRuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED",
+        "failed to run cuBLAS routine: CUBLAS_STATUS_INVALID_VALUE\nInternalError: Blas GEMM launch failed",
+        "InternalError: cuDNN launch failure : input shape ([0,8,4,4])",
+        f"{ALLOCATOR_WARNING}\nCheck failed: work_element_count > 0 (0 vs. 0)",
+        "RuntimeError: CUDA out of memory. Tried to allocate 262144.00 GiB",
+        "AttributeError: module 'torch.cuda' has no attribute 'OutOfMemoryError'",
+        "FileNotFoundError: runs/gpu/best.pt not found",
+        "RuntimeError: BLOOM has no ZOOM setting",
+        traceback("IndexError: list index out of range", source="rows[0]"),
         DEVICE_ASSERT,
         f"{TF_ERROR}ResourceExhaustedError: logs/events.out; Too many open files",
         f"{TF_ERROR}ResourceExhaustedError: Graph execution error:\n\nckpt.tmp; No space left on device",
@@ -123,6 +185,10 @@ FAILURES = {
 }
 
 HARMLESS = [
+    "Found 3 cards with enough VRAM",
+    "Memory left: enough GPU memory for batch 64",
+    '"OOMKilled": false,',
+    "TensorFlow was not built with CUDA kernel binaries compatible with compute capability 12.0.",
     ALLOCATOR_WARNING,
     NO_DRIVER,
     native(

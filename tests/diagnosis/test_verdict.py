@@ -74,6 +74,30 @@ def test_an_unrelated_exception_after_a_handled_oom_is_the_scripts_own(earlier, 
     assert (result.kind, result.evidence[0]) == ("other", bug)
 
 
+@pytest.mark.parametrize("handling", ["", "skipping batch"])
+@pytest.mark.parametrize(
+    "consequence",
+    [
+        "UnboundLocalError: local variable 'loss' referenced before assignment",
+        "AttributeError: 'NoneType' object has no attribute 'data'",
+        "RuntimeError: Training has failed, see the log above",
+    ],
+)
+def test_an_exception_that_a_swallowed_oom_leads_straight_to_is_that_oom(handling, consequence):
+    assert kind(TORCH_OOM, handling, traceback(consequence)) == "gpu_oom"
+    assert kind(TORCH_OOM, handling, progress(1), traceback(consequence)) == "other"
+    assert kind(ALLOCATOR_WARNING, handling, traceback(consequence)) == "other"
+
+
+def test_a_bug_straight_after_a_skipped_batch_is_the_scripts_own():
+    assert kind(TORCH_OOM, "skipping batch", traceback(BUG)) == "other"
+
+
+def test_one_free_card_among_full_ones_is_no_crowd():
+    full, free = (f"totalMemory: 8.00GiB freeMemory: {size}GiB" for size in (0.1, 7.9))
+    assert kind(full, free, full, TF_OOM_LOGGED) == "gpu_oom"
+
+
 def test_a_vague_framework_error_long_after_a_handled_oom_is_not_that_oom():
     assert kind(TORCH_OOM, progress(5), traceback(f"{TF_ERROR}InternalError: bad graph")) == "other"
 
@@ -195,6 +219,7 @@ def test_without_an_exit_code_the_end_of_the_text_decides(lines, expected):
         (0xC0000017, "host_oom"),
         (0xC0000135 - 2**32, "environment"),
         (-4, "environment"),
+        (-7, "host_oom"),
         (-11, "other"),
         (255, "other"),
     ],
