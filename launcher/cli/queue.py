@@ -32,7 +32,7 @@ Ids = Annotated[
 @command.command()
 @with_run_options
 def add(context: typer.Context, options: Options) -> int:
-    """Add -- COMMAND, with this folder and environment, and print its id."""
+    """Add -- COMMAND, with this folder and environment."""
     from launcher.queue.entry import Order
     from launcher.queue.settling import forget_old
     from launcher.run.setup import current_job
