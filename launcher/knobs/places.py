@@ -115,6 +115,24 @@ class Fragment:
 
 
 @dataclass(frozen=True)
+class Word:
+    """What the script reads as `sys.argv[index]`."""
+
+    index: int
+    old: str
+    script: str  # as for a Flag
+
+    def __str__(self) -> str:
+        return f"argument {self.index}"
+
+    def write(self, launch: Launch, text: str) -> Launch:
+        first = _first_argument(launch.argv, self.script) + self.index - 1
+        # Another knob's flag may have been put before it.
+        at = launch.argv.index(self.old, first) if self.old in launch.argv[first:] else first
+        return replace(launch, argv=(*launch.argv[:at], text, *launch.argv[at + 1 :]))
+
+
+@dataclass(frozen=True)
 class Variable:
     name: str
     source: str = field(default="", compare=False)

@@ -94,11 +94,13 @@ class _Search:
             return True
         if word.startswith("-") or "=" in word or word in _VERBS or (at and _VALUED.fullmatch(words[at - 1])):
             return False
-        name = program_name(word)
-        if PYTHON.fullmatch(name) or name in (*_WRAPPERS, *_SHELLS) or name.endswith((".py", ".sh")):
+        before = words[at - 1] if at else ""
+        if _is_known(word) or before in _VERBS:
             return True
-        follows_verb = at > 0 and words[at - 1] in _VERBS
-        return follows_verb or which(word, self._found.folder, self._env) is not None
+        # The `test` of `srun --partition test python train.py` is a program too.
+        if before.startswith("-") and "=" not in before and any(map(_is_known, words[at:])):
+            return False
+        return which(word, self._found.folder, self._env) is not None
 
     def _with(self, words: tuple[str, ...]) -> Program:
         return replace(self._found, word="".join(words[:1]), args=words[1:])
@@ -117,7 +119,7 @@ class _Search:
         if not os.path.exists(path):
             return self._with(words)
         path = Path(os.path.realpath(path)) if os.path.islink(path) else path
-        roots = (path.parent, *self._search_path(), self._found.folder)
+        roots = (path.parent, *_own(self._search_path()), self._found.folder)
         return replace(self._with(words), script=path, roots=roots)
 
     def _module(self, words: tuple[str, ...], python: str, name: str = "") -> Program:
@@ -127,7 +129,7 @@ class _Search:
         parts = (name or "".join(words[:1])).split(".")
         for root in (*local, *installed, folder / "src"):
             if path := find_module(root, [*parts, "__main__"]) or find_module(root, parts):
-                return replace(self._with(words), script=path, roots=(root, *local))
+                return replace(self._with(words), script=path, roots=(root, *_own(local)))
         return self._with(words)
 
     def _shell(self, words: tuple[str, ...]) -> Program:
@@ -154,6 +156,16 @@ class _Search:
         if path.suffix == ".sh" or re.match(rb"#!.*sh\b", first_line):
             return self._shell_file(words, path)
         return self._with(words)
+
+
+def _own(folders: list[Path]) -> list[Path]:
+    """A cluster puts whole frameworks on PYTHONPATH, and those are not the user's project."""
+    return [folder for folder in folders if folder.name not in ("site-packages", "dist-packages")]
+
+
+def _is_known(word: str) -> bool:
+    name = program_name(word)
+    return bool(PYTHON.fullmatch(name)) or name in (*_WRAPPERS, *_SHELLS) or name.endswith((".py", ".sh"))
 
 
 def _after_python_flags(words: tuple[str, ...]) -> tuple[str, ...]:

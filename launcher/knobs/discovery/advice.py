@@ -38,7 +38,15 @@ def as_yaml(binding: Binding, folder: Path) -> str | None:
 def choices(name: str, settings: Sequence[Setting], folder: Path) -> list[str]:
     """Lines for `knobs:`, one for each setting."""
     found = [(each, as_yaml(Binding(each.place, each.text), folder)) for each in settings[:_MOST_CHOICES]]
-    return [f"  {name}: {yaml}  # {each.place} is {each.text}" for each, yaml in found if yaml]
+    lines = []
+    for setting, yaml in found:
+        if yaml:
+            # One name may be given several values, and only the user knows which is in force.
+            start = f", start: {setting.count}" * bool(
+                setting.count and [text for _, text in found].count(yaml) > 1
+            )
+            lines.append(f"  {name}: {yaml[:-1]}{start}}}  # {setting.place} is {setting.text}")
+    return lines
 
 
 def _scalar(text: str) -> str:

@@ -39,7 +39,10 @@ def find_batch(survey: Survey) -> Knob:
         return Knob(BATCH_SIZE, (), (darknet[0].count or 1) // (darknet[1].count or 1))
     named = [each for each in survey.settings if is_batch(each.name) or _is_described(each)]
     pool = candidates(named, survey.uses(Interest(is_batch, lambda name: bool(_TAKER.fullmatch(name)))))
-    pool = [each for each in pool if _is_plausible(each)]
+    # The 32 of `config.get("batch_size", 32)` is of no use if the config has a value of its own.
+    pool = [
+        each for each in pool if _is_plausible(each) and not (each.setting.sometimes and survey.misses_config)
+    ]
     main = [each for each in pool if each.role is not Role.EVALUATION]
     if not main and role_of(survey.program.script.stem if survey.program.script else "") is Role.EVALUATION:
         main = pool
@@ -87,7 +90,8 @@ def _takes_effect(accumulation: Candidate) -> bool:
     """If it did not, the run would claim an effective batch that it does not have."""
     setting = accumulation.setting
     if setting.origin is Origin.SOURCE:
-        return setting.distance is Distance.SCRIPT or len(setting.path) > 1 or setting.name.isupper()
+        central = setting.distance is Distance.SCRIPT or len(setting.path) > 1 or setting.name.isupper()
+        return central and not setting.sometimes
     # transformers reads its own flag out of sight.
     read = accumulation.uses or setting.name == "gradient_accumulation_steps"
     return not setting.obstacle and bool(read or setting.origin <= Origin.NAMED_CONFIG)

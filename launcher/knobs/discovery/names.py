@@ -16,6 +16,7 @@ _BATCH = {
     "bsz",
     "bsize",
     "batchsz",
+    "mbsize",
     "minibatch",
     "minibatchsize",
     "microbatchsize",
@@ -69,8 +70,8 @@ def batch_share(name: str) -> Share | None:
     parts = without_role(name)
     if _EXAMPLES_PER_CARD.fullmatch("".join(parts)):
         return Share.ONE_CARD
-    if parts == ["ims", "per", "batch"]:
-        return Share.ALL_CARDS
+    if re.fullmatch(r"(ims|images|imgs|samples|examples) per batch", " ".join(parts)):
+        return Share.ALL_CARDS if parts[0] == "ims" else Share.PLAIN
     core = [word for word in parts if word not in _PER_CARD | _WHOLE | _NEUTRAL]
     if "".join(core) not in _BATCH or "per batch" in " ".join(parts):
         return None

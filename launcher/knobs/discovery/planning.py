@@ -58,8 +58,10 @@ def _discovered(name: str, survey: Survey) -> Knob:
 def _gpus(survey: Survey) -> tuple[int | None, str]:
     try:
         return gpus_wanted(survey)
-    except Exception:
-        return None, "the job could not be searched for the cards that it uses"
+    except Exception as error:
+        sign = survey.traits.several_gpus
+        survey.warnings.append(f"The job could not be searched for the cards that it uses: {error!r}")
+        return survey.launched_on or (None if sign else 1, sign)
 
 
 def _can_accumulate(knobs: dict[str, Knob]) -> bool:

@@ -37,6 +37,8 @@ class Setting:
     origin: Origin
     help: str = ""
     obstacle: str = ""  # why it cannot be changed, if so
+    sometimes: bool = field(default=False, compare=False)  # in a branch, or after `or`
+    inline: bool = field(default=False, compare=False)  # a number written into a call
     distance: Distance = field(default=Distance.SCRIPT, compare=False)
 
     @property
@@ -61,6 +63,7 @@ class Use:
     setting: Setting
     role: Role | None
     direct: bool  # a library call such as DataLoader takes it
+    aside: bool = False  # it is only printed
     multiplied: bool = False  # on the way, as a batch for each card is
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,12 @@ from launcher.knobs.command.shell import find_call
 from launcher.knobs.discovery.config_files import Shelf, config_at, is_input, named_configs
 from launcher.knobs.discovery.setting import Interest, Origin, Setting, Use
 from launcher.knobs.discovery.traits import Traits
-from launcher.knobs.discovery.typed import shell_text_settings, through_shell, typed_settings
+from launcher.knobs.discovery.typed import (
+    positional_settings,
+    shell_text_settings,
+    through_shell,
+    typed_settings,
+)
 from launcher.knobs.model import Job
 from launcher.knobs.places import Arg, Flag
 
@@ -51,8 +57,15 @@ class Survey:
     def knows_every_flag(self) -> bool:
         return bool(self._reading and self._reading.knows_every_flag)
 
+    @property
+    def misses_config(self) -> bool:
+        """Whether the script loads a config that was not found."""
+        return self.traits.loads_config and not any(self._shelf.files.values())
+
     def uses(self, interest: Interest) -> list[Use]:
-        return self._reading.uses(interest, self.settings) if self._reading else []
+        # The script may take a setting from sys.argv by its position.
+        words = [] if self._call else positional_settings(self.program)
+        return self._reading.uses(interest, [*self.settings, *words]) if self._reading else []
 
     def mentions(self, word: str) -> bool:
         texts = self._reading.project.texts.values() if self._reading else ()
@@ -79,6 +92,11 @@ class Survey:
         typed = typed_settings(self.program, self.options)
         if self._call:
             return [through_shell(each, self._call, self._outer, self.options) for each in typed]
+        names = self._reading.positionals() if self._reading else []
+        leading = takewhile(
+            lambda each: not (each.text or "").startswith("-"), positional_settings(self.program)
+        )
+        typed += [replace(each, path=(name,)) for each, name in zip(leading, names, strict=False)]
         inline = self._outer.shell if not self._outer.shell_file else None
         return typed + shell_text_settings(inline or "")
 

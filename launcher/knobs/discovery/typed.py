@@ -9,7 +9,7 @@ from launcher.knobs.command.program import Program
 from launcher.knobs.command.shell import ShellCall
 from launcher.knobs.discovery.names import is_batch
 from launcher.knobs.discovery.setting import Origin, Setting
-from launcher.knobs.places import Arg, Flag, Fragment, Variable
+from launcher.knobs.places import Arg, Flag, Fragment, Variable, Word
 
 _KEY = r"[A-Za-z_][\w./]{0,200}"
 _OVERRIDE = re.compile(rf"\+{{0,2}}({_KEY})=(.*)", re.DOTALL)
@@ -25,6 +25,13 @@ def typed_settings(program: Program, options: Sequence[Option]) -> list[Setting]
     ends = args.index("--") if options and "--" in args else len(args)
     found = [*_flags(args[:ends], program.word, options), *_overrides(args, program.word)]
     return list({setting.path: setting for setting in found}.values())
+
+
+def positional_settings(program: Program) -> list[Setting]:
+    return [
+        Setting((f"argv[{index}]",), word, Word(index, word, program.word), Origin.TYPED)
+        for index, word in enumerate(program.args, 1)
+    ]
 
 
 def shell_text_settings(text: str) -> list[Setting]:

@@ -34,7 +34,9 @@ def bind_python(declaration: Declaration, job: Job, program: Program) -> list[Bi
         found |= {site.value: site for site in matches}
     return [
         Binding(site.place, _original(site, declaration), declaration.min, declaration.multiple_of)
-        for site in found.values()
+        for site in sorted(
+            found.values(), key=lambda site: bool(declaration.start) and site.literal != declaration.start
+        )
     ]
 
 

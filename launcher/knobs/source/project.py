@@ -19,7 +19,7 @@ from launcher.knobs.source.syntax import callee, read_path
 MOST_FILES = 200
 # Of text to parse, beyond the script. A tree takes some thirty times the memory of its text.
 MOST_CHARACTERS = 300_000
-MOST_SECONDS = 5
+MOST_SECONDS = 3  # for each of gathering, parsing and searching
 _SMALL_FILE = 3000
 _SMALL_PROJECT = 50
 _CENTRAL = re.compile(r"conf|cfg|param|setting|const|opt|arg|train|main")
@@ -35,6 +35,7 @@ class Project:
     def __init__(self, script: Path, program: Program, folder: Path) -> None:
         """Raises BadSource if the script itself cannot be read."""
         self.warnings: list[str] = []
+        self._deadline = time.monotonic() + 3 * MOST_SECONDS
         self.texts, self._direct = _gather(script, [*program.roots, *_package_roots(script)])
         self.script = Module(script, folder, self.texts[script])
         self.modules = [self.script, *self._parse_others(folder)]
@@ -60,16 +61,16 @@ class Project:
         return [call for name in names for call in self.calls.get(name, ())]
 
     def sites_named(self, name: str) -> list[Site]:
+        """Every search comes through here, so here is where one that takes too long is ended."""
+        if time.monotonic() > self._deadline:
+            raise TimeoutError("it took too long")
         return self.sites.get(name, [])
 
     def distance(self, module: Module) -> Distance:
         if module is self.script:
             return Distance.SCRIPT
-        return (
-            Distance.NEAR
-            if module.path in self._direct or len(self.texts) <= _SMALL_PROJECT
-            else Distance.FAR
-        )
+        central = module.path in self._direct and _CENTRAL.search(module.path.stem)
+        return Distance.NEAR if central or len(self.texts) <= _SMALL_PROJECT else Distance.FAR
 
     def _parse_others(self, folder: Path) -> Iterator[Module]:
         room = MOST_CHARACTERS

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from launcher.knobs.command.files import is_file, resolved
@@ -16,7 +17,7 @@ from launcher.knobs.source.options import Definition, definitions
 from launcher.knobs.source.project import Project
 from launcher.knobs.source.sites import Kind, Site
 from launcher.knobs.source.suppliers import Suppliers
-from launcher.knobs.source.syntax import argument, callee, dotted, number, string, variable_read
+from launcher.knobs.source.syntax import argument, callee, defines_flag, dotted, number, string, variable_read
 from launcher.knobs.source.tracing import Tracer
 from launcher.knobs.source.traits import traits_of
 
@@ -66,6 +67,16 @@ class Reading:
 
     def uses(self, interest: Interest, outside: Sequence[Setting]) -> list[Use]:
         return Tracer(self._suppliers, outside, interest).uses()
+
+    def positionals(self) -> list[str]:
+        """The names of argparse's first arguments, as far as each takes exactly one word."""
+        calls = [] if self.project.calls_of("add_subparsers") else self.project.calls_of("add_argument")
+        named = [
+            (string(argument(call, "", 0)) or "", call)
+            for _, call in sorted(calls, key=lambda each: each[1].lineno)
+        ]
+        bare = [(name, call) for name, call in named if not name.startswith("-")]
+        return [name for name, _ in takewhile(lambda each: each[0] and not argument(each[1], "nargs"), bare)]
 
     def default_of(self, option: Option) -> Setting | None:
         """Where the default is written, for a flag that cannot safely be added."""
@@ -136,9 +147,12 @@ class Reading:
 
 
 def _is_default_or_output(module: Module, node: ast.AST) -> bool:
+    parent = module.parents[node]
+    if defines_flag(module.parents[parent] if isinstance(parent, ast.keyword) else parent):
+        return True
     for outer in module.ancestors(node):
         name = callee(outer)
-        if name in ("add_argument", "option", "Option") or name.startswith("DEFINE_") or _WRITES.search(name):
+        if _WRITES.search(name):
             return True
         if isinstance(outer, ast.Call) and name == "open":
             modes = [string(each) for each in (*outer.args, argument(outer, "mode"))]

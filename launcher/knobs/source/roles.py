@@ -1,11 +1,13 @@
 """Whether a piece of code is about training or about evaluation."""
 
 import ast
+from itertools import pairwise
 
-from launcher.knobs.discovery.names import Role, role_of
+from launcher.knobs.discovery.names import Role, role_of, words
 from launcher.knobs.source.module import Module
-from launcher.knobs.source.syntax import argument, callee, dotted, last_name, string
+from launcher.knobs.source.syntax import argument, callee, dotted, last_name, names_in, string
 
+_TRIALS = {"debug", "smoke", "quick", "dry", "toy"}
 _SWITCHES = ("train", "training", "is_train", "is_training")
 
 
@@ -23,9 +25,20 @@ def role_at(module: Module, node: ast.AST) -> Role | None:
             return role
         if isinstance(outer, ast.stmt):
             break
+    if any(_is_trial(outer, inner) for inner, outer in pairwise([node, *module.ancestors(node)])):
+        return Role.EVALUATION
     # A function called `train` often evaluates too, so only the opposite is believed.
     names = [scope.name for scope in module.scopes(node) if not isinstance(scope, ast.Module)]
     return Role.EVALUATION if role_of(*names) is Role.EVALUATION else None
+
+
+def _is_trial(branch: ast.AST, taken: ast.AST) -> bool:
+    """Whether it is the body of `if args.debug:` or `if mode == "test":`."""
+    if not isinstance(branch, ast.If) or taken not in branch.body:
+        return False
+    names = names_in(branch.test)
+    negated = any(isinstance(each, ast.Not | ast.NotEq | ast.NotIn) for each in ast.walk(branch.test))
+    return not negated and (role_of(names) is Role.EVALUATION or not _TRIALS.isdisjoint(words(names)))
 
 
 def _role_of_call(call: ast.Call) -> Role | None:

@@ -11,7 +11,7 @@ from launcher.knobs.source.syntax import Function, argument, callee, dotted, las
 
 # Library calls that take a batch size by position.
 BATCH_POSITIONS = {"batch": 0, "padded_batch": 0, "ragged_batch": 0, "next_batch": 0, "map_and_batch": 1}
-BATCH_POSITIONS |= {"DataLoader": 1, "BatchSampler": 1, "fit": 2}
+BATCH_POSITIONS |= {"DataLoader": 1, "BatchSampler": 1}
 
 
 class Kind(IntEnum):

@@ -8,7 +8,7 @@ from launcher.knobs.discovery.names import Role, role_of
 from launcher.knobs.source.module import Module
 from launcher.knobs.source.project import Project
 from launcher.knobs.source.sites import Kind, Site
-from launcher.knobs.source.syntax import Function, Scope, argument, callee, last_name, parameters
+from launcher.knobs.source.syntax import Function, argument, binds, callee, last_name, parameters
 
 # The sites, and whether a flag or a config of that name may supply it too.
 Supply = tuple[list[Site], bool]
@@ -38,7 +38,7 @@ class Suppliers:
             if isinstance(scope, Function) and any(each.arg == node.id for each, _ in parameters(scope)):
                 given, open_ended = self._of_parameter(module, scope, node.id)
                 return sites + given, open_ended
-            if sites or _binds(scope, node.id):
+            if sites or binds(scope, node.id):
                 return sites, False
         return self._imported(module, node.id), False
 
@@ -50,6 +50,8 @@ class Suppliers:
             classes = [scope.name for scope in module.scopes(node) if isinstance(scope, ast.ClassDef)]
             if own := [site for site in held if classes and self._descends(site.path[0], classes[0])]:
                 return own, any(site.kind is Kind.CLASS for site in own)
+        if path[:-1] == ("self", "hparams") and (maker := _constructor(module, node, path[-1])):
+            return self._of_parameter(module, maker, path[-1])[0], True
         origin = self._alias(module, owner)[1]
         if constants := [
             s
@@ -98,10 +100,17 @@ class Suppliers:
         calls = [(m, c) for m, c in self.project.calls_of(called) if is_method or _may_call(c, module, m)]
         given = [(m, argument(call, name, position if position >= 0 else None)) for m, call in calls]
         sites = [Site(m, Kind.ARGUMENT, (called, name), value) for m, value in given if value]
-        if not calls or len(sites) < len(calls):
-            defaults = self.project.sites_named(name)
-            sites += [s for s in defaults if s.kind is Kind.DEFAULT and _function_of(s) is function]
         unpacked = any(keyword.arg is None for _, call in calls for keyword in call.keywords)
+        namesakes = self.project.sites_named(name)
+        # In `train(**config)` or `Thread(target=train, kwargs=config)` it comes from a dict.
+        held = (
+            [s for s in namesakes if s.kind in _HELD and "self" not in s.path]
+            if unpacked or not calls
+            else []
+        )
+        if not (unpacked and held) and (not calls or len(sites) < len(calls)):
+            sites += [s for s in namesakes if s.kind is Kind.DEFAULT and _function_of(s) is function]
+        sites += held
         return sites, not calls or unpacked or bool(function.decorator_list)
 
     def _imported(self, module: Module, name: str) -> list[Site]:
@@ -155,14 +164,17 @@ def _may_call(call: ast.Call, home: Module, caller: Module) -> bool:
     return isinstance(call.func, ast.Name) or (caller is not home and bool(call.args or call.keywords))
 
 
-def _binds(scope: Scope, name: str) -> bool:
-    """Whether a function sets the name in a way that is no site, as `for batch in loader` does."""
-    if not isinstance(scope, Function):
-        return False
-    nodes = list(ast.walk(scope))
-    shared = any(isinstance(n, ast.Global | ast.Nonlocal) and name in n.names for n in nodes)
-    return not shared and any(
-        isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Store) for n in nodes
+def _constructor(module: Module, node: ast.AST, name: str) -> Function | None:
+    """Lightning keeps the arguments of `__init__` as `self.hparams`."""
+    classes = (scope for scope in module.scopes(node) if isinstance(scope, ast.ClassDef))
+    methods = (each for owner in classes for each in owner.body if isinstance(each, Function))
+    return next(
+        (
+            each
+            for each in methods
+            if each.name == "__init__" and name in (p.arg for p, _ in parameters(each))
+        ),
+        None,
     )
 
 

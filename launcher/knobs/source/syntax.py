@@ -117,3 +117,30 @@ def variable_read(node: ast.AST) -> str | None:
     """The environment variable that it reads, if any."""
     path = read_path(node) if isinstance(node, ast.Call | ast.Subscript) else ()
     return path[-1] if path and (callee(node) == "getenv" or path[-2:-1] == ("environ",)) else None
+
+
+def argv_index(node: ast.AST) -> int | None:
+    """The 1 in `sys.argv[1]`."""
+    index = (
+        number(node.slice)
+        if isinstance(node, ast.Subscript) and dotted(node.value) == ("sys", "argv")
+        else None
+    )
+    return index if isinstance(index, int) else None
+
+
+def binds(scope: Scope, name: str) -> bool:
+    """Whether it is a function with a variable of its own by that name."""
+    if not isinstance(scope, Function):
+        return False
+    nodes = list(ast.walk(scope))
+    if any(isinstance(node, ast.Global | ast.Nonlocal) and name in node.names for node in nodes):
+        return False
+    stored = (node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return name in stored or any(each.arg == name for each, _ in parameters(scope))
+
+
+def defines_flag(node: ast.AST) -> bool:
+    return callee(node) in ("add_argument", "add_option", "option", "Option") or callee(node).startswith(
+        "DEFINE_"
+    )

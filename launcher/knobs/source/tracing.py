@@ -10,7 +10,16 @@ from launcher.knobs.source.module import Module
 from launcher.knobs.source.roles import role_at
 from launcher.knobs.source.sites import Kind, Site
 from launcher.knobs.source.suppliers import Suppliers
-from launcher.knobs.source.syntax import argument, callee, dotted, names_in, read_path, variable_read
+from launcher.knobs.source.syntax import (
+    argument,
+    argv_index,
+    binds,
+    callee,
+    dotted,
+    names_in,
+    read_path,
+    variable_read,
+)
 
 _MOST_STEPS = 50_000
 _DEEPEST = 30
@@ -26,8 +35,12 @@ class _Step:
     site: Site  # whose value is being looked into
     role: Role | None
     direct: bool
+    aside: bool
     multiplied: bool = False
     depth: int = 0
+
+    def use(self, setting: Setting) -> Use:
+        return Use(setting, self.role, self.direct, self.aside, self.multiplied)
 
 
 class Tracer:
@@ -35,20 +48,22 @@ class Tracer:
         """`outside` has the settings that do not live in the source."""
         self._project, self._outside, self._interest = suppliers.project, outside, interest
         self._suppliers = suppliers
-        self._seen: set[tuple[ast.AST, Role | None, bool]] = set()
+        self._seen: set[tuple[ast.AST, Role | None, bool, bool]] = set()
 
     def uses(self) -> list[Use]:
         """Of every setting that feeds a name of interest."""
         found = [use for site, direct in self._takers() for use in self.origins(site, direct)]
-        passed = {node for node, _, _ in self._seen}
         for name in filter(self._interest.is_name, list(self._project.reads)):
             for module, node in self._project.reads[name]:
                 if isinstance(node, ast.expr):
-                    found += self.origins(Site(module, Kind.ARGUMENT, (name,), node))
+                    found += self.origins(
+                        Site(module, Kind.ARGUMENT, (name,), node), aside=_is_printed(module, node)
+                    )
+        passed = {key[0] for key in self._seen}
         return [use for use in found if self._is_dedicated(use, passed)]
 
-    def origins(self, site: Site, direct: bool = False) -> list[Use]:
-        return list(self._site(site, _Step(site, None, direct)))
+    def origins(self, site: Site, direct: bool = False, aside: bool = False) -> list[Use]:
+        return list(self._site(site, _Step(site, None, direct, aside)))
 
     def _takers(self) -> Iterator[tuple[Site, bool]]:
         """Values that are handed to code which may be out of sight."""
@@ -78,14 +93,19 @@ class Tracer:
         yield from self._value(site.value, replace(step, site=site, role=role, depth=step.depth + 1))
 
     def _value(self, node: ast.expr, step: _Step) -> Iterator[Use]:
-        if (node, step.role, step.direct) in self._seen or len(self._seen) > _MOST_STEPS:
+        if (visit := (node, step.role, step.direct, step.aside)) in self._seen or len(
+            self._seen
+        ) > _MOST_STEPS:
             return
-        self._seen.add((node, step.role, step.direct))
+        self._seen.add(visit)
         if (text := step.site.module.literal(node)) is not None:
-            yield Use(self._setting(step.site, node, text), step.role, step.direct, step.multiplied)
+            yield step.use(self._setting(step.site, node, text))
         elif name := variable_read(node):
             found = [each for each in self._outside if each.origin is Origin.VARIABLE and each.name == name]
-            yield from (Use(each, step.role, step.direct, step.multiplied) for each in found)
+            yield from map(step.use, found)
+        elif (index := argv_index(node)) is not None:
+            found = [each for each in self._outside if each.name == f"argv[{index}]"]
+            yield from (step.use(replace(each, path=step.site.path[-1:])) for each in found)
         elif isinstance(node, ast.Name):
             sites, open_ended = self._suppliers.of_name(step.site.module, node)
             yield from self._supplied(sites, (node.id,) if open_ended else (), step)
@@ -113,7 +133,7 @@ class Tracer:
             closer = [each for each in named if len(each.path) == 1 or each.path[-2:] == path[-2:]]
             # A name such as `size` means too many things to follow without its section.
             for each in closer or (named if self._interest.is_name(path[-1]) else ()):
-                yield Use(each, step.role, step.direct, step.multiplied)
+                yield step.use(each)
 
     def _product(self, node: ast.BinOp, step: _Step) -> Iterator[Use]:
         """The batch in `batch * replicas`, or the 8 in `batch_size = 8 * replicas`."""
@@ -130,18 +150,36 @@ class Tracer:
             each.name == site.name and each.origin in (Origin.TYPED, Origin.OPTION) for each in self._outside
         )
         forced = parsed and site.kind is Kind.ATTRIBUTE and site.path[0] in _PARSED and node is site.value
-        origin = Origin.FORCED if forced and not module.is_conditional(node) else Origin.SOURCE
+        choice = isinstance(module.parents[node], ast.BoolOp | ast.IfExp) or bool(
+            read_path(module.parents[node])
+        )
+        sometimes = choice or module.is_conditional(node)
+        origin = Origin.FORCED if forced and not sometimes else Origin.SOURCE
         place = module.place(node, site.label)
         path = site.path[-1:] if site.kind in (Kind.LOCAL, Kind.DEFAULT, Kind.ARGUMENT) else site.path
-        return Setting(path, text, place, origin, distance=self._project.distance(module))
+        return Setting(
+            path,
+            text,
+            place,
+            origin,
+            sometimes=sometimes,
+            inline=site.kind is Kind.ARGUMENT,
+            distance=self._project.distance(module),
+        )
 
     def _is_dedicated(self, use: Use, passed: set[ast.AST]) -> bool:
         """The N of `fit(batch_size=N)` is no batch size if it is also the number of examples."""
         name = use.setting.name
         if self._interest.is_name(name) or (hints_at_batch(name) and use.direct):
             return True
+        if not use.direct and use.setting.origin not in (Origin.TYPED, Origin.OPTION, Origin.VARIABLE):
+            return False
         reads = self._project.reads.get(name, ())
-        return use.direct and all(node in passed or _is_aside(module, node) for module, node in reads)
+        homes = {_home(module, node) for module, node in reads if node in passed}
+        others = [
+            (module, node) for module, node in reads if node not in passed and _home(module, node) in homes
+        ]
+        return all(_is_aside(module, node) for module, node in others)
 
 
 def _parts(node: ast.expr, module: Module) -> list[ast.expr]:
@@ -159,11 +197,21 @@ def _parts(node: ast.expr, module: Module) -> list[ast.expr]:
     return []
 
 
+def _home(module: Module, node: ast.AST) -> ast.AST | None:
+    """The function whose own variable is being read, if any."""
+    owners = (scope for scope in module.scopes(node) if isinstance(node, ast.Name) and binds(scope, node.id))
+    return next(owners, None)
+
+
 def _is_aside(module: Module, node: ast.AST) -> bool:
     """Whether it is only printed, or used to count steps."""
     parent = module.parents[node]
     if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Div | ast.FloorDiv):
         return parent.right is node
+    return _is_printed(module, node)
+
+
+def _is_printed(module: Module, node: ast.AST) -> bool:
     return any(
         callee(outer) in ("print", "format", "info") or isinstance(outer, ast.JoinedStr)
         for outer in module.ancestors(node)

@@ -7,12 +7,22 @@ from collections.abc import Iterator
 from launcher.knobs.discovery.names import hints_at_batch, is_accumulation
 from launcher.knobs.discovery.traits import Traits
 from launcher.knobs.source.project import Project
-from launcher.knobs.source.syntax import argument, callee, dotted, last_name, names_in, number, string
+from launcher.knobs.source.syntax import (
+    argument,
+    callee,
+    defines_flag,
+    dotted,
+    last_name,
+    names_in,
+    number,
+    string,
+)
 
 # These divide one batch among the cards.
 _SPLITTERS = {"MirroredStrategy", "MultiWorkerMirroredStrategy", "CentralStorageStrategy", "DataParallel"}
 _SPLITTERS |= {"data_parallel", "multi_gpu_model", "create_device_mesh", "make_mesh"}
 _KERAS_CALLS = ("fit", "fit_generator", "evaluate", "predict")
+_LOADS_CONFIG = re.compile(r"yaml|json|toml|conf", re.IGNORECASE)
 _LATER_CARD = re.compile(r"(cuda:|(/job:\S+)?/?(device:)?gpu:)[1-9][0-9]*", re.IGNORECASE)
 _CARD_COUNT = re.compile(
     r"world_?size|gpus|replicas|device_count|(num|n)_?(devices|processes|gpu)", re.IGNORECASE
@@ -24,18 +34,33 @@ def traits_of(project: Project) -> Traits:
     splitters += [
         f"{m.file}:{n.lineno} uses pmap" for m, n in project.reads.get("pmap", ()) if isinstance(n, ast.expr)
     ]
-    imports_keras = any(re.search(r"\b(keras|tf_keras)\b", text) for text in project.texts.values())
     return Traits(
         several_gpus=next(iter(splitters), "") or next(_other_signs(project), ""),
         splits_batch=bool(splitters) or _divides_batch(project),
-        uses_keras=imports_keras and bool(project.calls_of(*_KERAS_CALLS)),
+        uses_keras=_uses_keras(project),
+        loads_config=any(
+            _LOADS_CONFIG.search(".".join(dotted(call.func)))
+            for _, call in project.calls_of("load", "safe_load", "fromfile")
+        ),
         derives_accumulation=_derives_accumulation(project),
     )
 
 
+def _uses_keras(project: Project) -> bool:
+    """A PyTorch project may hold Keras code too, for export."""
+    script = project.texts[project.script.path]
+    texts = [script] if re.search(r"\b(import|from) torch\b", script) else project.texts.values()
+    has_keras = any(re.search(r"\b(tf_)?keras\b", text) for text in texts)
+    return has_keras and bool(project.calls_of(*_KERAS_CALLS))
+
+
 def _other_signs(project: Project) -> Iterator[str]:
     for module, node in project.nodes:
-        if isinstance(node, ast.expr) and (sign := _sign(node)):
+        if (
+            isinstance(node, ast.expr)
+            and (sign := _sign(node))
+            and not any(map(defines_flag, module.ancestors(node)))
+        ):
             yield f"{module.file}:{node.lineno} {sign}"
     for site in project.sites_named("CUDA_VISIBLE_DEVICES"):
         if re.search(r"(?<!-)[1-9]", site.literal or ""):

@@ -1,0 +1,147 @@
+"""Wrappers that hide the script, and jobs that must keep their cards."""
+
+import shlex
+
+import pytest
+
+from tests.knobs.scripts import plan_of, retried, write
+from tests.lab import PYTHON
+
+CONSTANT = "BATCH_SIZE = 64\nsee(BATCH_SIZE)"
+PARSER = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("-n", "--batch-size", type=int, default=64)
+see(parser.parse_args().batch_size)
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "gpus"),
+    [
+        ("python3.11 -u -X faulthandler -W ignore train.py", 1),
+        ("python -um train", 1),
+        ("python -m cProfile -o out train.py", 1),
+        ("env A=1 nice -n 5 timeout 9h python train.py", 1),
+        ("uv run --with rich --python python3.11 train.py", 1),
+        ("conda run -n python --no-capture-output python train.py", 1),
+        ("srun --partition test python train.py", 1),
+        ("poetry run python -m train", 1),
+        ("torchrun train.py", 1),
+        ("torchrun --standalone --nproc_per_node=4 -m train", 4),
+        ("torchrun --nproc-per-node gpu train.py", None),
+        ("python -m torch.distributed.launch --nproc_per_node 2 train.py", 2),
+        ("accelerate launch --num_processes 3 train.py", 3),
+        ("accelerate launch train.py", None),
+        ("deepspeed --num_gpus=2 train.py", 2),
+        ("deepspeed --include localhost:2,3 train.py", None),
+        ("mpiexec -n 2 python train.py", 2),
+        ("horovodrun -np 4 python train.py", 4),
+        ("sh -c 'cd . && torchrun --nproc-per-node 2 train.py > log 2>&1'", 2),
+    ],
+)
+def test_wrappers_are_seen_through(lab, command, gpus):
+    plan = plan_of(lab, CONSTANT, *shlex.split(command))
+    assert [str(each.place) for each in plan.knobs["batch_size"].bindings] == ["train.py:2 BATCH_SIZE"]
+    assert (plan.gpus, plan.sources) == (gpus, (lab.folder / "train.py",))
+
+
+def test_a_wrapper_keeps_its_own_flag_of_the_same_name(lab):
+    assert retried(lab, PARSER, "nice", "-n", "5", "python", "train.py", "-n", "128") == ["128", "32"]
+
+
+def test_a_package_run_with_dash_m(lab):
+    files = {"pkg/__init__.py": "", "pkg/__main__.py": "from . import loop", "pkg/loop.py": CONSTANT}
+    assert retried(lab, files, "python", "-m", "pkg") == ["64", "16"]
+
+
+def test_a_console_script(lab):
+    write(lab, {})
+    prefix = lab.root / "library"
+    (prefix / "lib/python3/site-packages/tool.py").write_text(
+        "from framework import see\ndef start(batch_size=64):\n    see(batch_size)"
+    )
+    (prefix / "bin").mkdir()
+    script = prefix / "bin" / "tool-train"
+    script.write_text(
+        f"#!{PYTHON}\nimport sys\nfrom tool import start\nif __name__ == '__main__':\n    sys.exit(start())"
+    )
+    script.chmod(0o755)
+    lab.env["PATH"] += f":{script.parent}"
+    assert retried(lab, {}, "tool-train") == ["64", "16"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python train.py",
+        'python train.py --batch-size 64 "$@"',
+        'ROWS=${SIZE:-64}\npython train.py \\\n  --batch-size "$ROWS" | cat',
+        'cd "$(dirname "$0")"\nexec python train.py --batch-size=${SIZE:-64}',
+    ],
+)
+def test_a_shell_script(lab, line):
+    files = {"train.py": PARSER, "run.sh": f"set -eo pipefail\necho python other.py >&2\n{line}"}
+    assert retried(lab, files, "bash", "run.sh") == ["64", "16"]
+
+
+def test_the_text_of_sh_c(lab):
+    assert retried(lab, PARSER, "sh", "-c", "python train.py --batch-size 128") == ["128", "32"]
+
+
+def test_a_number_written_into_a_shell_script_is_out_of_reach(lab):
+    plan = plan_of(lab, {"train.py": PARSER, "run.sh": "python train.py --batch-size 32"}, "sh", "run.sh")
+    assert "is written into run.sh; give it there as ${BATCH_SIZE:-32}" in plan.missing["batch_size"]
+
+
+def test_a_variable_that_env_sets(lab):
+    source = "import os\nsee(int(os.environ['BATCH_SIZE']))"
+    assert retried(lab, source, "env", "BATCH_SIZE=64", "python", "train.py") == ["64", "16"]
+
+
+@pytest.mark.parametrize(
+    ("source", "typed", "gpus"),
+    [
+        ("tf.distribute.MirroredStrategy()", "", None),
+        ("nn.DataParallel(net)", "", None),
+        ("@jax.pmap\ndef step(x): pass\nstep(1)", "", None),
+        ("mp.spawn(work, nprocs=count)", "", None),
+        ("pl.Trainer(devices=2)", "", None),
+        ("net.to('cuda:1')", "", None),
+        ("tf.device('/gpu:1')", "", None),
+        ("torch.cuda.set_device(2)", "", None),
+        ("tf.config.set_visible_devices(gpus[1], 'GPU')", "", None),
+        ("GPU_ID = 1\nuse(GPU_ID)", "", None),
+        ("parser.add_argument('--device', default='cuda:3')", "", None),
+        ("", "--gpus 0,1", None),
+        ("", "--device 1", None),
+        ("", "trainer.devices=4", None),
+        ("", "--num-gpus 2", 2),
+        ("parser.add_argument('--device', default='cuda:3')", "--device cuda:0", 1),
+        ("", "--gpus 1 --device 0", 1),
+        ("pl.Trainer(devices=1)\nnet.to('cuda:0')\n# DataParallel(net)", "", 1),
+        ("def unused():\n    DataParallel(net)", "", 1),
+    ],
+)
+def test_the_cards_that_a_script_needs(lab, source, typed, gpus):
+    plan = plan_of(lab, source, "python", "train.py", *typed.split())
+    assert (plan.gpus, bool(plan.gpus_reason)) == (gpus, gpus != 1)
+
+
+def test_a_batch_that_is_split_stays_divisible_by_the_cards(lab):
+    lab.cards("4096", "4096", "4096")
+    source = """
+        import os
+        MirroredStrategy = object
+        MirroredStrategy()
+        batch_size = 30
+        see(batch_size, os.environ["CUDA_VISIBLE_DEVICES"])
+    """
+    assert retried(lab, source) == ["30 0,1,2", "6 0,1,2"]
+
+
+@pytest.mark.parametrize(
+    ("source", "keras"), [("import keras\nm.fit(x)", True), ("import sklearn\nm.fit(x)", False)]
+)
+def test_keras_is_noticed(lab, source, keras):
+    assert plan_of(lab, source).uses_keras is keras
