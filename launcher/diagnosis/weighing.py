@@ -52,7 +52,9 @@ def strongest(failure: list[Hit], findings: Findings) -> Hit:
         return min(causes, key=lambda hit: hit.signature.kind is Kind.GPU_FAULT)
     if fatal := [hit for hit in candidates if hit.strength is Strength.FATAL]:
         return fatal[-1]
-    for clue in sorted(findings.hits, key=lambda hit: hit.signature.kind.retryable):
+    # A notice holds for the whole attempt. An error that the job got past explains nothing.
+    clues = [hit for hit in findings.hits if hit in failure or not hit.signature.strength.fatal]
+    for clue in sorted(clues, key=lambda hit: hit.signature.kind.retryable):
         symptoms = {hit.signature.name for hit in candidates} - {clue.signature.name}
         explained = symptoms.intersection(clue.signature.explains)
         # A clue about memory must account for every symptom. A missing library need only fit one.

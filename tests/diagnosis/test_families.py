@@ -62,6 +62,7 @@ FAILURES = {
         "Error out of memory at line 1 in file bitsandbytes/csrc/cuda/ops.cu",
     ],
     "gpu_init": [
+        f"sh: 1: nvcc: not found\n{NO_CONVOLUTION}",
         native("F", "fill", "Non-OK-status: GpuLaunchKernel(Fill) status: Internal: out of memory"),
         "XlaRuntimeError: INTERNAL: Failed to capture gpu graph: CUDA_ERROR_OUT_OF_MEMORY",
         "RuntimeError: CUDA error: CUSPARSE_STATUS_INTERNAL_ERROR when calling `cusparseCreate(handle)`",
@@ -129,6 +130,8 @@ FAILURES = {
         'OSError: [WinError 1455] Auslagerungsdatei. Error loading "cudnn.dll" or one of its dependencies.',
     ],
     "environment": [
+        "RuntimeError: Error compiling objects for extension",
+        "XlaRuntimeError: INTERNAL: sm_3 does not support explicit gemm algorithms.",
         "RuntimeError: Failed to import a trainer:\nlibcudart.so.12: cannot open shared object file",
         "CalledProcessError: Command '['gcc', 'main.c', '-lcuda']' returned non-zero exit status 1.",
         "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 101: invalid device ordinal",
@@ -185,6 +188,7 @@ FAILURES = {
 }
 
 HARMLESS = [
+    native("W", "redzone_allocator", "ptxas fatal : Value 'sm_86' is not defined for option 'gpu-name'"),
     "Found 3 cards with enough VRAM",
     "Memory left: enough GPU memory for batch 64",
     '"OOMKilled": false,',

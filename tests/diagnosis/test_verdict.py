@@ -93,6 +93,12 @@ def test_a_bug_straight_after_a_skipped_batch_is_the_scripts_own():
     assert kind(TORCH_OOM, "skipping batch", traceback(BUG)) == "other"
 
 
+def test_a_refused_call_explains_a_symptom_only_if_the_job_did_not_train_on():
+    refused = native("E", "dnn", "CUDNN_STATUS_NOT_SUPPORTED")
+    assert kind(refused, NO_CONVOLUTION) == "other"
+    assert kind(refused, progress(5), NO_CONVOLUTION) == "gpu_init"
+
+
 def test_one_free_card_among_full_ones_is_no_crowd():
     full, free = (f"totalMemory: 8.00GiB freeMemory: {size}GiB" for size in (0.1, 7.9))
     assert kind(full, free, full, TF_OOM_LOGGED) == "gpu_oom"

@@ -13,6 +13,8 @@
     - Omitted potentially buggy algorithm
     - Retry CUDA graph instantiation
     - since the APIs are compatible
+    - We fallback to the NVIDIA driver for some compilation
+    - redzone_allocator ... ptxas
 
 - name: gpu-not-used
   kind: environment

@@ -82,6 +82,7 @@
     - Could not initialize Tensile
     - invalid argument at ... THCGeneral.c
     - "THCGeneral.c ... error=11 : invalid argument"
+    - does not support explicit gemm algorithms
 
 - name: cuda-compiler
   kind: environment
@@ -117,8 +118,6 @@
     - "Error: ... ptxas too old"
     - requires ptxas version
     - "error: Can't find libdevice directory"
-    - "nvcc: not found"
-    - "nvcc: command not found"
     - nvcc fatal
     - No such file or directory ... bin/nvcc
     - "No such file or directory: 'nvcc"

@@ -196,6 +196,9 @@
     - "Error: ... XGBoost Library ... could not be loaded"
     - "ImportError: ... flash_attn"
     - "ImportError: ... bitsandbytes"
+    - "nvcc: not found"
+    - "nvcc: command not found"
+    - Error compiling objects for extension
 
 - name: loader-failed
   kind: environment
