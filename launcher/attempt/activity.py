@@ -58,7 +58,7 @@ def _work(process: psutil.Process) -> _Work:
     with suppress(psutil.Error, AttributeError, ValueError):
         cpu = sum(process.cpu_times()[:4])  # its own time and that of its finished children
         io = getattr(process, "io_counters")()  # noqa: B009
-        return _Work(
-            cpu, getattr(io, "read_chars", io.read_bytes), getattr(io, "write_chars", io.write_bytes)
-        )
+        # Windows counts what goes through a socket as neither read nor written.
+        read = getattr(io, "read_chars", io.read_bytes) + getattr(io, "other_bytes", 0)
+        return _Work(cpu, read, getattr(io, "write_chars", io.write_bytes))
     return _Work(cpu)

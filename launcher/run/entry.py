@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from launcher.attempt.interruption import Interruption
 from launcher.history.prune import prune_now_and_then
 from launcher.output.console import Console
-from launcher.record.secrets import secret_values
 from launcher.run.loop import Runner
 from launcher.run.options import Options
 from launcher.run.setup import Setup, set_up
@@ -36,7 +35,7 @@ def carry_out(setup: Setup, allocation: "Allocation | None" = None) -> int:
         if setup.ladder.notify and news:
             from launcher.notify.send import announce
 
-            announce(news, setup.ladder.notify, secret_values(setup.job.argv, setup.job.env), console.warn)
+            announce(news, setup.ladder.notify, setup.secrets, console.warn)
         if not interruption.number:
             prune_now_and_then()
         _flush(console, interruption)

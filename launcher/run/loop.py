@@ -19,7 +19,7 @@ from launcher.knobs.launch import describe_changes, make_launch, numbered
 from launcher.output.console import Console, Tone
 from launcher.record.model import Attempt, Run, Status, now
 from launcher.record.recorder import Recorder
-from launcher.record.secrets import mask_command, secret_values
+from launcher.record.secrets import mask_command
 from launcher.run.attempting import Attempter
 from launcher.run.narration import describe_cards, describe_failure, summary
 from launcher.run.opening import open_run
@@ -42,10 +42,9 @@ class _DeadlinePassed(Exception):
 class Runner:
     def __init__(self, setup: Setup, interruption: Interruption, console: Console) -> None:
         self._setup, self._interruption, self._console = setup, interruption, console
-        job, deadline = setup.job, setup.ladder.limits.deadline
+        deadline = setup.ladder.limits.deadline
         self._run = open_run(setup, console.warnings)
-        secrets = secret_values(job.argv, job.env)
-        self._recorder = Recorder(self._run, setup.options.report, secrets, console.warn)
+        self._recorder = Recorder(self._run, setup.options.report, setup.secrets, console.warn)
         self._deadline = deadline and time.monotonic() + deadline
         self._attempter = Attempter(setup, self._recorder, interruption, console, self._deadline)
         self._memory = Memory(setup, console.warn)

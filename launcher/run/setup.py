@@ -12,6 +12,7 @@ from launcher.knobs.model import Job, Plan
 from launcher.knobs.plan import make_plan
 from launcher.ladder.load import load_ladder
 from launcher.ladder.model import Ladder
+from launcher.record.secrets import secret_values
 from launcher.run.options import Options
 from launcher.system import inherited_environment
 
@@ -23,6 +24,14 @@ class Setup:
     ladder: Ladder
     plan: Plan
     reservation: Reservation
+
+    @property
+    def secrets(self) -> list[str]:
+        """The values to mask wherever they turn up: the job's, and those that its ladder adds."""
+        ladder = self.ladder
+        words = [*self.job.argv, *ladder.retry_args, *(word for rung in ladder.rungs for word in rung.args)]
+        words += [f"{name}={text}" for rung in ladder.rungs for name, text in rung.env.items()]
+        return secret_values(words, self.job.env)
 
     @property
     def warnings(self) -> list[str]:

@@ -118,3 +118,14 @@ def test_dry_run_shows_every_rung_and_starts_nothing(lab):
         "memory_fraction 0.8",
     ):
         assert line in result.out
+
+
+def test_a_rungs_secrets_stay_out_of_the_record(lab):
+    lab.ladder("ladder: [{env: {HUB_TOKEN: open-sesame}, args: [--password, swordfish]}]")
+    job = lab.job(
+        "sys.exit(OOM if ATTEMPT == 1 else 'ValueError: %s %s' % (os.environ['HUB_TOKEN'], sys.argv[2]))"
+    )
+    result = lab.run("--", *job)
+    assert result.each("evidence")[1] == ["ValueError: *** ***"]
+    assert "sesame" not in str(result.record)
+    assert "swordfish" not in str(result.record)
