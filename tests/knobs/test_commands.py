@@ -75,6 +75,8 @@ def test_a_console_script(lab):
     "line",
     [
         "python train.py",
+        "export PYTHONPATH=.:$PYTHONPATH\npython train.py -n 64",
+        "python -m train --batch-size=64",
         'python train.py --batch-size 64 "$@"',
         'ROWS=${SIZE:-64}\npython train.py \\\n  --batch-size "$ROWS" | cat',
         'cd "$(dirname "$0")"\nexec python train.py --batch-size=${SIZE:-64}',
@@ -89,9 +91,12 @@ def test_the_text_of_sh_c(lab):
     assert retried(lab, PARSER, "sh", "-c", "python train.py --batch-size 128") == ["128", "32"]
 
 
-def test_a_number_written_into_a_shell_script_is_out_of_reach(lab):
-    plan = plan_of(lab, {"train.py": PARSER, "run.sh": "python train.py --batch-size 32"}, "sh", "run.sh")
-    assert "is written into run.sh; give it there as ${BATCH_SIZE:-32}" in plan.missing["batch_size"]
+@pytest.mark.parametrize(
+    "line", ["PYTHONPATH=. python train.py", "python -uI train.py", "env PYTHONPATH=. python train.py"]
+)
+def test_source_that_our_code_cannot_reach_is_said_to_be_so(lab, line):
+    plan = plan_of(lab, {"train.py": CONSTANT, "run.sh": line}, "sh", "run.sh")
+    assert "train.py:2 BATCH_SIZE is out of reach" in plan.missing["batch_size"]
 
 
 def test_a_variable_that_env_sets(lab):

@@ -84,6 +84,14 @@ def test_encodings_and_line_ends(lab, python, start):
     assert retried(lab, {}, python, "train.py") == ["64 1", "16 1"]
 
 
+def test_a_flag_in_a_shell_script(lab, python):
+    files = {
+        "train.py": "import sys\nsee(*sys.argv)",
+        "run.sh": f"{python} train.py --batch-size 64 --epochs 64",
+    }
+    assert retried(lab, files, "sh", "run.sh")[1] == "train.py --batch-size 16 --epochs 64"
+
+
 def test_code_that_only_python_36_parses(lab):
     source = "options = dict(async=True); batch_size = 64\nsee(batch_size, *options)"
     assert retried(lab, source, python_of("py36"), "train.py") == ["64 async", "16 async"]

@@ -124,6 +124,8 @@ def test_fuzz(lab, seed):
         assert "Error(" not in str((plan.warnings, plan.missing)), (source, job.argv)
         for binding in (each for knob in plan.knobs.values() for each in knob.bindings):
             for edit in binding.place.write(Launch(job.argv), "4").inside.get("python", ()):
+                if "flag" in edit:
+                    continue
                 line = source.split("\n")[edit["line"] - 1]
                 before, after = line[: edit["column"]], line[edit["column"] :]
                 assert after.startswith(edit["old"])

@@ -8,7 +8,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 from typing import Any, Dict, List, Optional
 
-from . import main_script, notes
+from . import arguments, main_script, notes
 from .imports import after_import
 
 Edit = Dict[str, Any]
@@ -17,7 +17,7 @@ Edit = Dict[str, Any]
 def install(orders: Dict[str, Any]) -> None:
     sources = _Sources(orders["python"])
     _hook_imports(sources)
-    main_script.intercept(sources.code)
+    main_script.intercept(sources.code, sources.prepare)
     after_import("runpy", lambda runpy: _hook_run_path(runpy, sources))
     after_import("linecache", lambda linecache: _hook_source_lines(linecache, sources))
 
@@ -34,7 +34,7 @@ class _Sources:
         try:
             key = _identity(path)
             if key in self._edits and key not in self._texts:
-                self._texts[key] = _edited(_read(key), self._edits[key])
+                self._texts[key] = _edited(_read(key), [e for e in self._edits[key] if "flag" not in e])
         except (OSError, TypeError, ValueError):
             return None
         return self._texts.get(key)
@@ -42,6 +42,12 @@ class _Sources:
     def code(self, path: Any) -> Any:
         text = self.text(path)
         return None if text is None else compile(text, path, "exec", dont_inherit=True)
+
+    def prepare(self, path: str) -> None:
+        """Call it just before the file's code runs."""
+        for edit in self._edits.get(_identity(path), ()):
+            if "flag" in edit:
+                arguments.rewrite(edit)
 
 
 def _identity(path: str) -> str:
@@ -87,6 +93,7 @@ def _hook_imports(sources: _Sources) -> None:
     original = SourceFileLoader.get_code
 
     def get_code(self: Any, fullname: str) -> Any:
+        sources.prepare(self.path)
         # An edited module neither reads nor writes its cached bytecode.
         return sources.code(self.path) or original(self, fullname)
 

@@ -10,8 +10,11 @@ from importlib.machinery import SourceFileLoader
 from typing import Any, Callable
 
 
-def intercept(code_of: Callable[[str], Any]) -> None:
-    """`code_of(path)` gives the code to run, or None to leave the script to Python."""
+def intercept(code_of: Callable[[str], Any], prepare: Callable[[str], None]) -> None:
+    """`code_of(path)` gives the code to run, or None to leave the script to Python.
+
+    `prepare(path)` is called once sys.argv is set.
+    """
 
     def path_hook(path: str) -> Any:
         # Only the interpreter itself asks with no Python frame below.
@@ -19,19 +22,20 @@ def intercept(code_of: Callable[[str], Any]) -> None:
         if code is None:
             raise ImportError(path)
         sys.path_hooks = [hook for hook in sys.path_hooks if hook is not path_hook]
-        _run_next(path, code)
+        _run_next(path, code, prepare)
         return object()
 
     sys.path_hooks.append(path_hook)
 
 
-def _run_next(path: str, code: Any) -> None:
+def _run_next(path: str, code: Any, prepare: Callable[[str], None]) -> None:
     runpy: Any = __import__("runpy")
     original = runpy._run_module_as_main
 
     def run(*_: object) -> None:
         runpy._run_module_as_main = original
         _restore_path(path)
+        prepare(path)
         names = vars(sys.modules["__main__"])
         names.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
         try:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from launcher.knobs.command.files import is_file, read_start, resolved
@@ -18,6 +19,7 @@ _PYTHON_FLAGS_WITH_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _WRAPPERS = {"env", "nice", "nohup", "time", "timeout", "stdbuf", "taskset", "numactl", "ionice", "exec"}
 _WRAPPERS |= {"srun", "xvfb-run", "caffeinate", "setsid", "command", *LAUNCHERS}
 _WRAPPERS |= {"uv", "conda", "mamba", "micromamba", "poetry", "pipenv", "pdm", "pixi", "hatch", "rye"}
+_IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuv]*[IES][a-zA-Z]*")
 _VERBS = ("run", "launch")
 _VALUED = re.compile(
     r"-[npC]|--(name|prefix|with|python|project|directory|extra|group|cwd|env\S*|\S*config\S*)"
@@ -42,6 +44,7 @@ class Program:
     roots: tuple[Path, ...] = ()  # where its project's modules are imported from
     shell: str | None = None  # the text, if it is a shell script
     shell_file: Path | None = None
+    sealed: str = ""  # what keeps our code from loading inside its Python, if anything
     assigned: Mapping[str, str] = field(default_factory=dict)  # by `env NAME=VALUE`
     gpus: tuple[int | None, str] | None = None  # what a distributed launcher asks for, and in which words
 
@@ -64,7 +67,11 @@ class _Search:
         while words:
             name = program_name(words[0])
             if PYTHON.fullmatch(name):
-                python, words = words[0], _after_python_flags(words[1:])
+                rest = _after_python_flags(words[1:])
+                flags = takewhile(lambda word: word.startswith("-"), words[1:])
+                if flag := next(filter(_IGNORES_PYTHONPATH.fullmatch, flags), None):
+                    self._found = replace(self._found, sealed=f"`python {flag}` ignores PYTHONPATH")
+                python, words = words[0], rest
                 if words[:1] != ("-m",):
                     return self._script(words)
             elif words[0] == "-m":
@@ -84,6 +91,8 @@ class _Search:
         own, rest = words[:start], words[start:]
         assigned = dict(word.split("=", 1) for word in own if re.match(r"[A-Za-z_]\w*=", word))
         self._env |= assigned
+        if "PYTHONPATH" in assigned:
+            self._found = replace(self._found, sealed="the command replaces PYTHONPATH")
         gpus = self._found.gpus or gpus_asked(wrapper, own)
         self._found = replace(self._found, assigned={**self._found.assigned, **assigned}, gpus=gpus)
         return ("-m", *rest[1:]) if rest[:1] == ("--module",) else rest

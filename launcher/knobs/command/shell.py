@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from launcher.knobs.command.files import resolved
@@ -59,12 +59,15 @@ class _State:
         self._shell = shell
         self._folder = job.folder
         self._values = {**job.env, **shell.assigned, **{str(n): w for n, w in enumerate(shell.args, 1)}}
+        self._sealed = shell.sealed
         self._origins: dict[str, str | None] = {}  # for each variable that the script sets
 
     def run(self, words: list[str]) -> ShellCall | None:
         while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
             name, text = assignment.groups()
             self._origins[name], self._values[name] = self._origin(text), self._expand(text)
+            if name == "PYTHONPATH" and name not in text:
+                self._sealed = f"{self._shell.word} replaces PYTHONPATH without keeping $PYTHONPATH in it"
             words = words[1:]
         if words[:1] == ["cd"]:
             self._folder = self._destination(words[1:])
@@ -83,6 +86,7 @@ class _State:
             key, equals, text = word.partition("=")
             if origin := self._origin(text if equals else word):
                 variables[key if equals else before] = origin
+        program = replace(program, sealed=program.sealed or self._sealed)
         return ShellCall(program, words[-1] in _ALL_ARGUMENTS, variables)
 
     def _destination(self, words: list[str]) -> Path:

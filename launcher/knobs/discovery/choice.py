@@ -23,7 +23,7 @@ class Candidate:
 
     @property
     def role(self) -> Role | None:
-        roles = {use.role for use in self.uses}
+        roles = {use.role for use in self.uses if not use.aside}
         if self.setting.role or self.setting.origin is not Origin.SOURCE:
             return self.setting.role
         return Role.EVALUATION if roles == {Role.EVALUATION} else None

@@ -17,7 +17,9 @@ def gpus_wanted(survey: Survey) -> tuple[int | None, str]:
     if survey.launched_on:
         return survey.launched_on
     decided = set()
-    in_source = [use.setting for use in survey.uses(Interest(_is_about_cards))]
+    read = [use.setting for use in survey.uses(Interest(_is_about_cards))]
+    # An imported module's own constant is as likely to describe its author's cluster.
+    in_source = [each for each in read if each.distance is Distance.SCRIPT or len(each.path) > 1]
     for setting in sorted([*survey.settings, *in_source], key=lambda each: (each.origin, each.distance)):
         # Whoever starts the job sets the variable, and safe-train keeps to it anyway.
         ours = setting.origin is Origin.VARIABLE and setting.name == "CUDA_VISIBLE_DEVICES"

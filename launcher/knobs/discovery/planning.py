@@ -11,6 +11,7 @@ from launcher.knobs.discovery.knobs import declared_knob, discovered_knob, with_
 from launcher.knobs.discovery.missing import not_found
 from launcher.knobs.discovery.survey import Survey
 from launcher.knobs.model import Job, Knob, Plan
+from launcher.knobs.source.place import PassedValue, SourceValue
 from launcher.ladder.model import ACCUMULATION, BATCH_SIZE, Ladder
 
 
@@ -23,6 +24,7 @@ def discover(names: Sequence[str], ladder: Ladder, job: Job, program: Program) -
     for name in [*names, *[ACCUMULATION] * (BATCH_SIZE in names)]:
         try:
             knob = declared.get(name) or _discovered(name, survey)
+            _check_reach(knob, survey)
             knobs[name] = with_limits(knob, ladder.knobs.get(name, ()))
         except NotFound as error:
             missing[name] = not_found(name, str(error), choices(name, error.settings, job.folder))
@@ -53,6 +55,13 @@ def _discovered(name: str, survey: Survey) -> Knob:
         raise
     except Exception as error:
         raise NotFound(f"the search failed with {error!r}") from None
+
+
+def _check_reach(knob: Knob, survey: Survey) -> None:
+    """A change that cannot arrive would only repeat the attempt. Raises NotFound."""
+    places = [binding.place for binding in knob.bindings[:1]]
+    if survey.program.sealed and places and isinstance(places[0], SourceValue | PassedValue):
+        raise NotFound(f"{places[0]} is out of reach, because {survey.program.sealed}")
 
 
 def _gpus(survey: Survey) -> tuple[int | None, str]:

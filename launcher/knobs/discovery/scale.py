@@ -32,7 +32,7 @@ def find_scale(survey: Survey) -> Knob:
     """Every size of the likeliest origin moves together. Raises NotFound."""
     interest = Interest(_may_be_size, lambda name: bool(_RESIZER.fullmatch(name)))
     pool = candidates([each for each in survey.settings if _may_be_size(each.name)], survey.uses(interest))
-    pool = [each for each in pool if each.setting.distance is not Distance.FAR]
+    pool = list(filter(_is_near, pool))
     factors, sizes = [each for each in pool if _is_factor(each.setting)], list(filter(_is_size, pool))
     if not factors and not sizes:
         raise NotFound
@@ -61,6 +61,13 @@ def find_named(name: str, survey: Survey) -> Knob:
     number = parse_number(chosen[0].text or "")
     bindings = tuple(Binding(each.place, each.text) for each in chosen)
     return Knob(name, bindings, chosen[0].text if number is None else number)
+
+
+def _is_near(candidate: Candidate) -> bool:
+    """Every model in a folder of models has a default size, and most are never built."""
+    setting = candidate.setting
+    central = candidate.direct or len(setting.path) > 1 or setting.name.isupper()
+    return setting.distance is Distance.SCRIPT or (setting.distance is Distance.NEAR and central)
 
 
 def _core(name: str) -> str:

@@ -10,6 +10,7 @@ from launcher.knobs.command.shell import ShellCall
 from launcher.knobs.discovery.names import is_batch
 from launcher.knobs.discovery.setting import Origin, Setting
 from launcher.knobs.places import Arg, Flag, Fragment, Variable, Word
+from launcher.knobs.source.place import PassedValue
 
 _KEY = r"[A-Za-z_][\w./]{0,200}"
 _OVERRIDE = re.compile(rf"\+{{0,2}}({_KEY})=(.*)", re.DOTALL)
@@ -56,9 +57,9 @@ def through_shell(setting: Setting, call: ShellCall, shell: Program, options: Se
             return replace(setting, place=fragment)
     if call.forwards and isinstance(place, Flag) and option_for(key, options):
         return replace(setting, place=replace(place, script=shell.word))
-    return replace(
-        setting, obstacle=f"is written into {shell.word}; give it there as ${{BATCH_SIZE:-{text}}}"
-    )
+    if call.program.script and isinstance(place, Flag | Arg) and " " not in text:
+        return replace(setting, place=PassedValue(call.program.script, shell.word, key, text))
+    return replace(setting, obstacle=f"is written into {shell.word}, where it cannot be changed")
 
 
 def _flags(args: Sequence[str], script: str, options: Sequence[Option]) -> Iterator[Setting]:

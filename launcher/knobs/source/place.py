@@ -1,5 +1,6 @@
-"""One value in a Python file."""
+"""Places that are changed inside the job's own Python."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -34,7 +35,7 @@ class SourceValue:
             new = "(" + new + "\n" * lost + ")"
         edit = {"path": str(self.path), "line": self.line, "column": self.column}
         edit |= {"context": self.context, "old": self.old, "new": new}
-        return replace(launch, inside={**launch.inside, "python": [*launch.inside.get("python", ()), edit]})
+        return _ordered(launch, edit)
 
     def _spelled(self, text: str) -> str:
         if self.form == "string":
@@ -45,3 +46,23 @@ class SourceValue:
             return _WORDS[text.lower()]
         is_name = self.form == "code" and "." in text and all(map(str.isidentifier, text.split(".")))
         return text if is_name or text.startswith(("(", "[")) else repr(text)
+
+
+@dataclass(frozen=True)
+class PassedValue:
+    """A flag or `key=` that a shell script passes to the Python script at `path`."""
+
+    path: Path
+    shell: str
+    flag: str
+    old: str
+
+    def __str__(self) -> str:
+        return f"{self.shell} {self.flag}"
+
+    def write(self, launch: Launch, text: str) -> Launch:
+        return _ordered(launch, {"path": str(self.path), "flag": self.flag, "old": self.old, "new": text})
+
+
+def _ordered(launch: Launch, edit: Mapping[str, object]) -> Launch:
+    return replace(launch, inside={**launch.inside, "python": [*launch.inside.get("python", ()), edit]})

@@ -38,6 +38,11 @@ class Site:
         return self.path[-1]
 
     @property
+    def own_path(self) -> tuple[str, ...]:
+        """Without the function, which holds no settings as a class or a dict does."""
+        return self.path[-1:] if self.kind >= Kind.LOCAL else self.path
+
+    @property
     def literal(self) -> str | None:
         return self.module.literal(self.value)
 

@@ -78,24 +78,15 @@ class Tracer:
     def _site(self, site: Site, step: _Step) -> Iterator[Use]:
         if step.depth > _DEEPEST or self._suppliers.is_overridden(site):
             return
-        own = (
-            role_of(site.name)
-            if site.kind in (Kind.LOCAL, Kind.DEFAULT, Kind.ARGUMENT)
-            else role_of(*reversed(site.path))
-        )
-        role = own or role_at(site.module, site.value) or step.role
-        if (
-            not role
-            and site.module is not self._project.script
-            and role_of(site.module.path.stem) is Role.EVALUATION
-        ):
+        role = role_of(*reversed(site.own_path)) or role_at(site.module, site.value) or step.role
+        imported = site.module is not self._project.script
+        if not role and imported and role_of(site.module.path.stem) is Role.EVALUATION:
             role = Role.EVALUATION
         yield from self._value(site.value, replace(step, site=site, role=role, depth=step.depth + 1))
 
     def _value(self, node: ast.expr, step: _Step) -> Iterator[Use]:
-        if (visit := (node, step.role, step.direct, step.aside)) in self._seen or len(
-            self._seen
-        ) > _MOST_STEPS:
+        visit = (node, step.role, step.direct, step.aside)
+        if visit in self._seen or len(self._seen) > _MOST_STEPS:
             return
         self._seen.add(visit)
         if (text := step.site.module.literal(node)) is not None:
@@ -112,12 +103,8 @@ class Tracer:
         elif path := read_path(node):
             sites, open_ended = self._suppliers.of_key(step.site.module, node, path)
             yield from self._supplied(sites, path if open_ended else (), step)
-            if (
-                callee(node)
-                and isinstance(node, ast.Call)
-                and (default := argument(node, "default", 1 + (callee(node) == "getattr")))
-            ):
-                yield from self._value(default, step) if not sites else ()
+            if not sites and (default := _default(node)):
+                yield from self._value(default, step)
         elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
             yield from self._product(node, step)
         else:
@@ -150,17 +137,14 @@ class Tracer:
             each.name == site.name and each.origin in (Origin.TYPED, Origin.OPTION) for each in self._outside
         )
         forced = parsed and site.kind is Kind.ATTRIBUTE and site.path[0] in _PARSED and node is site.value
-        choice = isinstance(module.parents[node], ast.BoolOp | ast.IfExp) or bool(
-            read_path(module.parents[node])
-        )
+        parent = module.parents[node]
+        choice = isinstance(parent, ast.BoolOp | ast.IfExp) or _default(parent) is node
         sometimes = choice or module.is_conditional(node)
         origin = Origin.FORCED if forced and not sometimes else Origin.SOURCE
-        place = module.place(node, site.label)
-        path = site.path[-1:] if site.kind in (Kind.LOCAL, Kind.DEFAULT, Kind.ARGUMENT) else site.path
         return Setting(
-            path,
+            site.own_path,
             text,
-            place,
+            module.place(node, site.label),
             origin,
             sometimes=sometimes,
             inline=site.kind is Kind.ARGUMENT,
@@ -180,6 +164,13 @@ class Tracer:
             (module, node) for module, node in reads if node not in passed and _home(module, node) in homes
         ]
         return all(_is_aside(module, node) for module, node in others)
+
+
+def _default(node: ast.AST) -> ast.expr | None:
+    """The 32 in `config.get("batch_size", 32)`."""
+    if not isinstance(node, ast.Call) or not read_path(node):
+        return None
+    return argument(node, "default", 2 if callee(node) == "getattr" else 1)
 
 
 def _parts(node: ast.expr, module: Module) -> list[ast.expr]:
