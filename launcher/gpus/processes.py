@@ -10,7 +10,7 @@ from launcher.units import format_size
 def describe_process(pid: int) -> str:
     import psutil
 
-    with suppress(psutil.Error, ValueError):
+    with suppress(psutil.Error, OSError, ValueError):
         process = psutil.Process(pid)
         return f"{process.name()} (pid {pid}, {process.username()})"
     return f"pid {pid}"  # a container sees the host's ids, and cannot look them up
