@@ -196,6 +196,7 @@ def test_the_copy_of_a_killed_launcher_is_removed_later_but_never_a_live_one(lab
     stale, live = (lab.folder / lab.wait_for(name) for name in ("killed", "live"))
     output = lab.write(f"{stale.name}.log", "a result")
     foreign = lab.write(f".safe-train-00000000-{killed.pid}-000000-job.json", "another machine's")
+    os.utime(lab.write(".safe-train-00000000-1-000000-job.json", "another machine's, long ago"), (0, 0))
     os.kill(killed.pid, signal.SIGKILL)
     eventually(lambda: killed.poll() is not None)
     assert stale.exists()

@@ -192,7 +192,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
     [
         ("a.json", '{\n"a": 1 "b"}', "a.json:2: expected `,`"),
         ("a.json", "[" * 10**5, "nested more than"),
-        ("a.json", " " * 2**21, "larger than 1 MiB"),
+        ("a.json", " " * 2**21, "larger than"),
         ("a.json", codecs.BOM_UTF16_LE + b"{", "not readable as text"),
         ("a.yaml", "a:\n\tb: 1", "a.yaml:2: not valid YAML"),
         ("a.yaml", "a: \0", "control character"),
@@ -217,5 +217,5 @@ def test_what_cannot_be_read_is_named(write, name, text, message):
 
 def test_a_pipe_is_left_to_the_job(tmp_path):
     os.mkfifo(tmp_path / "a.json")
-    with pytest.raises(Unreadable, match="not a plain file"):
+    with pytest.raises(Unreadable, match="not a regular file"):
         read_config(tmp_path / "a.json")

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from launcher.encoding import decode
+from launcher.knobs.command.files import read_bytes
 from launcher.knobs.configs.place import shown
 from launcher.knobs.configs.tree import Leaf, Node, Scalar, Unreadable, leaves
-
-MAX_BYTES = 2**20
 
 # A suffix that several formats share lists them from the strictest on.
 _FORMATS = {
@@ -55,13 +54,7 @@ class Document:
     @classmethod
     def load(cls, path: Path) -> "Document":
         try:
-            # Reading a pipe would take its contents from the job.
-            if path.exists() and not path.is_file():
-                raise Unreadable(f"{shown(path)}: not a plain file")
-            with path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-            if len(data) > MAX_BYTES:
-                raise Unreadable(f"{shown(path)}: larger than 1 MiB")
+            data = read_bytes(path)
             text, encoding = decode(data)
         except OSError as error:
             raise Unreadable(f"{shown(path)}: cannot be read ({error.strerror})") from None

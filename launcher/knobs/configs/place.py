@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from launcher.knobs.command import files
 from launcher.knobs.configs.edit import FileEdit
 from launcher.knobs.model import Launch
 
@@ -23,6 +24,6 @@ class ConfigKey:
 
 def shown(path: Path) -> str:
     """As the user would type it."""
-    with suppress(ValueError, OSError):
-        return str(path.relative_to(Path.cwd()))
+    with suppress(OSError):
+        return files.shown(path, Path.cwd())
     return str(path)
