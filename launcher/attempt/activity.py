@@ -42,7 +42,7 @@ class Activity:
     def paused(members: Sequence[psutil.Process], pid: int) -> bool:
         """Whether someone has suspended the job, or holds one of its processes in a debugger."""
         for member in members:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 status = member.status()
                 if status == psutil.STATUS_TRACING_STOP or (member.pid, status) == (
                     pid,
@@ -55,7 +55,7 @@ class Activity:
 def _work(process: psutil.Process) -> _Work:
     cpu = 0.0
     # macOS counts no I/O, and another user's process shows none.
-    with suppress(psutil.Error, AttributeError, ValueError):
+    with suppress(psutil.Error, OSError, AttributeError, ValueError):
         cpu = sum(process.cpu_times()[:4])  # its own time and that of its finished children
         io = getattr(process, "io_counters")()  # noqa: B009
         # Windows counts what goes through a socket as neither read nor written.

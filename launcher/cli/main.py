@@ -21,24 +21,32 @@ def main() -> NoReturn:
         code = error.exit_code
     except KeyboardInterrupt:
         code = 130
-    except BrokenPipeError:  # a listing piped into `head`
-        code = 141
-    except Exception:
-        import traceback
-
-        traceback.print_exc()
-        print("safe-train: this is a bug in safe-train itself. Please report the above.", file=sys.stderr)
-        code = LAUNCHER_ERROR
+    except Exception as error:
+        code = _report(error)
     with suppress(OSError):
         sys.stderr.flush()
     # Python's own shutdown is slow, and would wait on a stalled terminal.
-    os._exit(code)
+    os._exit(code - 2**32 if code >= 2**31 else code)  # a Windows status does not fit a C int
+
+
+def _report(error: Exception) -> int:
+    from launcher.system import is_broken_pipe
+
+    if is_broken_pipe(error):  # a listing piped into `head`
+        return 141
+    import traceback
+
+    traceback.print_exc()
+    print("safe-train: this is a bug in safe-train itself. Please report the above.", file=sys.stderr)
+    return LAUNCHER_ERROR
 
 
 def _dispatch(args: list[str]) -> int:
     gc.disable()  # imports make many objects and no garbage
     from launcher.cli.flags import only_run_flags
+    from launcher.system import prepare_terminal
 
+    prepare_terminal()
     split = args.index("--") if "--" in args else len(args)
     ours, command = args[:split], args[split + 1 :]
     options = only_run_flags(ours) if command and command[0] else None

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Literal
 
 from launcher.output.outlet import Outlet
+from launcher.system import same_destination
 
 Tone = Literal["plain", "good", "warning", "bad"]
 _COLOURS = {"plain": "36", "good": "32", "warning": "33", "bad": "31"}
@@ -39,7 +40,7 @@ class Console:
         self.warnings: list[str] = []
         self.stderr = Outlet(2, self._output_trouble)
         # One outlet for one destination keeps the two streams in the order they were written.
-        self.stdout = self.stderr if _same_destination(1, 2) else Outlet(1, self._output_trouble)
+        self.stdout = self.stderr if same_destination(1, 2) else Outlet(1, self._output_trouble)
 
     def say(self, text: str, tone: Tone = "plain") -> None:
         message = "\n" * self.stderr.mid_line + format_message(text, tone, self.stderr.is_terminal)
@@ -58,10 +59,3 @@ class Console:
 
     def _output_trouble(self, text: str) -> None:
         self.warn(text, "output")
-
-
-def _same_destination(first: int, second: int) -> bool:
-    with suppress(OSError):
-        # Windows gives every pipe the same identity, zero.
-        return bool(os.fstat(first).st_ino) and os.path.sameopenfile(first, second)
-    return False

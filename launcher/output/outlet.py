@@ -1,12 +1,11 @@
 """One of our output streams, written from a thread so that a blocked reader cannot block supervision."""
 
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 
-from launcher.system import Channels
+from launcher.system import Channels, is_terminal
 
 _BACKLOG = 2**20
 _TERMINAL_WRITE = 1024  # small, so that a slow terminal is seen to move
@@ -18,7 +17,7 @@ class Outlet:
 
     def __init__(self, descriptor: int, on_trouble: Callable[[str], None]) -> None:
         self.descriptor = descriptor
-        self.is_terminal = os.isatty(descriptor)
+        self.is_terminal = is_terminal(descriptor)
         self.mid_line = False
         self._on_trouble = on_trouble
         self._chunks: deque[bytes] = deque()

@@ -4,6 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from launcher.system import replace_file
+
 
 def make_private(folder: Path) -> None:
     """Creates the folder and any missing parent, for this user alone."""
@@ -16,11 +18,11 @@ def write_whole(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        with open(descriptor, "w", encoding="utf-8") as file:
+        with open(descriptor, "w", encoding="utf-8", newline="") as file:
             file.write(text)
             file.flush()
             os.fsync(descriptor)
-        os.replace(draft, path)
+        replace_file(draft, path)
     except OSError:
         with suppress(OSError):
             draft.unlink()

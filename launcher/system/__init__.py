@@ -1,9 +1,38 @@
 """Everything that differs between operating systems, behind one set of names."""
 
-from launcher.system.posix.channels import Channels
-from launcher.system.posix.family import Family
-from launcher.system.posix.host import inherited_environment, oom_kills, state_folder
-from launcher.system.posix.lease import Lease
-from launcher.system.posix.signals import Signals
+import sys
 
-__all__ = ["Channels", "Family", "Lease", "Signals", "inherited_environment", "oom_kills", "state_folder"]
+if sys.platform == "win32":
+    from launcher.system.windows.channels import Channels
+    from launcher.system.windows.family import Family
+    from launcher.system.windows.host import inherited_environment, oom_kills, replace_file, state_folder
+    from launcher.system.windows.lease import Lease
+    from launcher.system.windows.signals import Signals
+    from launcher.system.windows.streams import (
+        is_broken_pipe,
+        is_terminal,
+        prepare_terminal,
+        same_destination,
+    )
+else:
+    from launcher.system.posix.channels import Channels
+    from launcher.system.posix.family import Family
+    from launcher.system.posix.host import inherited_environment, oom_kills, replace_file, state_folder
+    from launcher.system.posix.lease import Lease
+    from launcher.system.posix.signals import Signals
+    from launcher.system.posix.streams import is_broken_pipe, is_terminal, prepare_terminal, same_destination
+
+__all__ = [
+    "Channels",
+    "Family",
+    "Lease",
+    "Signals",
+    "inherited_environment",
+    "is_broken_pipe",
+    "is_terminal",
+    "oom_kills",
+    "prepare_terminal",
+    "replace_file",
+    "same_destination",
+    "state_folder",
+]

@@ -1,5 +1,6 @@
 """The live descendants of a process."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -11,10 +12,16 @@ class Census:
     def __init__(self, root: int) -> None:
         self._root: list[psutil.Process] = []
         self._seen: set[psutil.Process] = set()
+        self._told: set[int] = set()
         with suppress(psutil.Error):
             self._root.append(psutil.Process(root))
 
-    def members(self) -> list[psutil.Process]:
+    def members(self, also: Iterable[int] = ()) -> list[psutil.Process]:
+        """`also` has the ids of those that another census has just seen."""
+        for pid in set(also) - self._told:
+            self._told.add(pid)
+            with suppress(psutil.Error):
+                self._seen.add(psutil.Process(pid))
         found: set[psutil.Process] = set()
         # psutil compares start times, so a recycled process id is never taken for one of ours.
         for process in [*self._root, *self._seen]:

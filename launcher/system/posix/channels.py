@@ -9,7 +9,12 @@ import termios
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+if sys.platform == "win32":
+    raise ImportError("This module is for POSIX.")
+
 _CHUNK = 2**18
+# On macOS neither kqueue nor poll can be trusted with a terminal.
+_Selector = selectors.SelectSelector if sys.platform == "darwin" else selectors.DefaultSelector
 
 
 class Channels:
@@ -20,7 +25,7 @@ class Channels:
         ends = [_open(destination) for destination in destinations]
         self._readers = {stream: reader for stream, (reader, _) in enumerate(ends)}
         self.writers = [writer for _, writer in ends]
-        self._selector = selectors.DefaultSelector()
+        self._selector = _Selector()
         for stream, reader in self._readers.items():
             self._selector.register(reader, selectors.EVENT_READ, stream)
         self.resize()
@@ -78,5 +83,5 @@ def _open(destination: int) -> tuple[int, int]:
 def _read(reader: int) -> bytes:
     try:
         return os.read(reader, _CHUNK)
-    except OSError:  # how a terminal ends on Linux
+    except OSError:  # how a terminal ends on Linux; on macOS the read is empty
         return b""

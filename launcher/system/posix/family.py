@@ -16,6 +16,9 @@ from launcher.system.events import Meaning, Received
 from launcher.system.posix.lease import Lease
 from launcher.system.posix.signals import MEANINGS
 
+if sys.platform == "win32":
+    raise ImportError("This module is for POSIX.")
+
 if TYPE_CHECKING:
     import psutil
 
@@ -44,6 +47,7 @@ class Family:
         self.gone = False
         self.stuck: list[int] = []  # what outlasted SIGKILL
         self._census: Census | None = None
+        self._seen: list[int] = []  # by a keeper that cannot adopt, whose orphans are not below it
         self._told_group = 0
         self._line, theirs = socket.socketpair()
         self._reports = self._line.makefile(encoding="ascii")
@@ -90,6 +94,9 @@ class Family:
         with suppress(OSError):
             for report in self._reports:
                 verb, *words = report.split()
+                if verb == "seen":
+                    self._seen = [int(word) for word in words]
+                    continue
                 if verb != "exited":
                     self.stuck = [int(word) for word in words]
                     break
@@ -122,7 +129,7 @@ class Family:
         from launcher.system.census import Census
 
         self._census = self._census or Census(self._keeper.pid)
-        return self._census.members()
+        return self._census.members(self._seen)
 
     def pass_on(self, received: Received) -> None:
         """Delivers a signal to the job, unless it has it already."""

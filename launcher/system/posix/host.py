@@ -25,6 +25,10 @@ def inherited_environment() -> dict[str, str]:
     return env
 
 
+def replace_file(draft: Path, path: Path) -> None:
+    os.replace(draft, path)
+
+
 def oom_kills() -> int | None:
     """How often the kernel has killed for memory, in our control group or else on the machine."""
     counters = []

@@ -5,6 +5,7 @@ even by SIGKILL. It runs as a script with few imports, because every attempt wai
 
 The launcher sends the job (marshalled), then lines:  signal N | end GRACE SPARED_GROUP
 The keeper answers in lines:  started PID | failed ERRNO | exited CODE LEFT | empty | stuck PID...
+Where it cannot adopt, as on macOS, it takes a census instead, and also reports:  seen PID...
 """
 
 import errno
@@ -15,9 +16,13 @@ import signal
 import sys
 import time
 
+if sys.platform == "win32":
+    raise ImportError("This module is for POSIX.")
+
 _PR_SET_CHILD_SUBREAPER = 36
 # A process inside a wedged GPU driver can outlast SIGKILL.
 _KILL_PATIENCE = 10
+_CENSUS_INTERVAL = 0.5
 
 
 def adopt_orphans() -> bool:
@@ -76,6 +81,7 @@ class Keeper:
         self._kill_at: float | None = None
         self._adopts = adopts
         self._census: Census | None = None
+        self._seen: list[int] = []
 
     def run(self) -> None:
         wakeups, wake = os.pipe()
@@ -89,7 +95,7 @@ class Keeper:
                 return self._tell("stuck", *(member.pid for member in self._members()))
             if overdue >= 0:
                 self._signal_all(signal.SIGKILL)
-            timeout = 0.05 if self._kill_at is not None else None if self._adopts else 0.5
+            timeout = 0.05 if self._kill_at is not None else None if self._adopts else _CENSUS_INTERVAL
             sources = [wakeups] if self._line is None else [wakeups, self._line]
             for source in select.select(sources, [], [], timeout)[0]:
                 self._listen(source) if source == self._line else os.read(source, 4096)
@@ -105,7 +111,10 @@ class Keeper:
         except ChildProcessError:
             left = False
         if not self._adopts:
-            left = bool(self._members()) or left
+            seen = [member.pid for member in self._members()]
+            if seen != self._seen:
+                self._tell("seen", *seen)
+            self._seen, left = seen, bool(seen) or left
         if code is not None:
             self._tell("exited", code, int(left))
         return left

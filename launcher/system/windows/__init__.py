@@ -1,0 +1,1 @@
+"""Windows: job objects, console events and named semaphores."""
