@@ -6,8 +6,10 @@ from launcher.knobs.model import Plan
 from launcher.ladder.model import ACCUMULATION, BATCH_SIZE, INPUT_SCALE, MICRO_BATCHES
 
 # An OOM shows only the first allocation that did not fit, and the step's peak comes later.
-# More slices cost little time, and a failed attempt costs much.
-_SLICE_MARGIN = 4
+# More slices cost little time, and a failed attempt costs much. scripts/benchmark-rescue tests the margins.
+_FIRST_MARGIN, _LATER_MARGIN = 6, 2.5
+# Smaller slices starve BatchNorm and the card, so they are reached one doubling at a time.
+_SMALL_SLICE = 4
 
 
 def overshoot(figures: Figures) -> float:
@@ -41,4 +43,13 @@ def cannot_fit(failed: Settings, new: Settings, figures: Figures, plan: Plan) ->
 def too_few_slices(failed: Settings, new: Settings, figures: Figures) -> bool:
     """Whether a repeating `micro_batches` rung should be taken once more before the next attempt."""
     growth = int(new.knobs.get(MICRO_BATCHES, 1)) / int(failed.knobs.get(MICRO_BATCHES, 1))
-    return growth * 1.5 < _SLICE_MARGIN * overshoot(figures)
+    rows = _rows(figures.shape)
+    if rows and rows / (2 * growth) < _SMALL_SLICE:
+        return False
+    return growth < (_LATER_MARGIN if MICRO_BATCHES in failed.knobs else _FIRST_MARGIN) * overshoot(figures)
+
+
+def _rows(shape: tuple[int, ...]) -> int | None:
+    """The examples in the tensor that did not fit, unless it looks like a convolution's kernel."""
+    is_kernel = len(shape) > 3 and shape[0] == shape[1] and shape[0] in (1, 3, 5, 7)
+    return shape[0] if len(shape) > 1 and not is_kernel else None

@@ -24,10 +24,10 @@ _STEP_OF_METHOD = {
 
 def install(orders: Dict[str, Any]) -> None:
     if orders["micro_batches"] > 1:
-        after_keras(functools.partial(_hook, orders["micro_batches"], Journal()))
+        after_keras(functools.partial(hook, orders["micro_batches"], Journal()))
 
 
-def _hook(slices: int, journal: Journal, keras: Keras) -> None:
+def hook(slices: int, journal: Journal, keras: Keras) -> None:
     for method, kind in _STEP_OF_METHOD.items():
         _follow(keras, method, kind, journal)
     if refusals.has_steps(keras):

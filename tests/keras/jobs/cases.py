@@ -1,0 +1,429 @@
+"""Small Keras jobs. Each returns every number that a split must not change."""
+
+import os
+import tempfile
+
+import numpy as np
+import tensorflow as tf
+
+keras = tf.keras
+layers, losses, optimizers = keras.layers, keras.losses, keras.optimizers
+IS_3 = hasattr(keras, "ops")
+CASES = {}
+# The most examples that a Witness has seen at once.
+LARGEST = tf.Variable(0, dtype=tf.int64)
+
+_random = np.random.RandomState(0)
+# In batches of 14 and four slices, the slices are uneven, and the last batch has fewer examples than slices.
+ROWS, BATCH = 31, 14
+X = _random.normal(size=(ROWS, 5)).astype("float32")
+Y = _random.normal(size=(ROWS, 2)).astype("float32")
+LABELS = _random.randint(0, 2, ROWS)
+WEIGHTS = _random.uniform(0, 3, ROWS).astype("float32")
+TOKENS = _random.randint(1, 9, (ROWS, 6)) * (np.arange(6) < _random.randint(1, 7, (ROWS, 1)))
+TOKENS[4:8] = 0  # one whole slice is padding
+TAGS = _random.randint(0, 3, (ROWS, 6))
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+def keras_3_case(function):
+    return case(function) if IS_3 else function
+
+
+class Witness(layers.Layer):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.supports_masking = True
+
+    def call(self, x):
+        LARGEST.assign(tf.maximum(LARGEST, tf.shape(x, out_type=tf.int64)[0]))
+        return tf.identity(x)
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+class Penalty(layers.Layer):
+    def __init__(self, penalty):
+        super().__init__()
+        self.penalty = penalty
+
+    def call(self, x):
+        self.add_loss(self.penalty(x))
+        return x
+
+
+class Subclassed(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.witness, self.hidden, self.last = Witness(), layers.Dense(4, "tanh"), layers.Dense(2)
+
+    def call(self, x):
+        return self.last(self.hidden(self.witness(x)))
+
+
+def dense(*middle, **options):
+    first = [keras.Input((5,)), Witness(), layers.Dense(4, "tanh", **options)]
+    return keras.Sequential([*first, *middle, layers.Dense(2)])
+
+
+def tagger(mask=True):
+    embedding = layers.Embedding(9, 4, mask_zero=mask)
+    last = layers.Dense(3, kernel_regularizer=keras.regularizers.l2(0.05))
+    return keras.Sequential([keras.Input((6,), dtype="int32"), embedding, Witness(), last])
+
+
+def compiled(model=None, loss="mse", optimizer=None, **options):
+    model = dense() if model is None else model
+    model.compile(optimizer or optimizers.SGD(0.1, momentum=0.9), loss, **options)
+    return model
+
+
+def fitted(model, x=X, y=Y, **options):
+    batch = {} if y is None else {"batch_size": BATCH}
+    history = model.fit(x, y, epochs=2, shuffle=False, verbose=0, **batch, **options).history
+    return [history, model.get_weights(), model.optimizer.iterations.numpy()]
+
+
+def dataset(*arrays, **options):
+    return tf.data.Dataset.from_tensor_slices(arrays).batch(BATCH, **options)
+
+
+def cross_entropy(**options):
+    return losses.SparseCategoricalCrossentropy(from_logits=True, **options)
+
+
+@case
+def arrays_with_validation_and_prediction():
+    model = compiled(metrics=["mae", keras.metrics.RootMeanSquaredError()])
+    return fitted(model, validation_data=(X, Y)), model.predict(X, batch_size=BATCH, verbose=0)
+
+
+@case
+def dataset_with_a_schedule():
+    schedule = optimizers.schedules.ExponentialDecay(0.05, 2, 0.5)
+    return fitted(compiled(optimizer=optimizers.Adam(schedule)), dataset(X, Y), None)
+
+
+@case
+def dataset_of_fixed_batches():
+    model, data = compiled(), dataset(X, Y, drop_remainder=True)
+    return fitted(model, data, None), model.predict(data, verbose=0)
+
+
+@case
+def generator():
+    def batches():
+        while True:
+            for start in range(0, ROWS, BATCH):
+                yield X[start : start + BATCH], Y[start : start + BATCH]
+
+    return fitted(compiled(), batches(), None, steps_per_epoch=3)
+
+
+@case
+def py_dataset():
+    class Batches(keras.utils.Sequence):
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            return tuple(each[index * BATCH : (index + 1) * BATCH] for each in (X, Y, WEIGHTS))
+
+    return fitted(compiled(), Batches(), None)
+
+
+@case
+def nested_inputs_and_outputs():
+    inputs = {"a": keras.Input((5,), name="a"), "b": keras.Input((2,), name="b")}
+    hidden = Witness()(layers.Concatenate()([inputs["a"], inputs["b"]]))
+    outputs = {"p": layers.Dense(2, name="p")(hidden), "q": layers.Dense(2, name="q")(hidden)}
+    model = compiled(
+        keras.Model(inputs, outputs),
+        {"p": losses.MeanSquaredError(reduction="sum"), "q": cross_entropy()},
+        loss_weights={"p": 0.02, "q": 2.0},
+        metrics={"q": ["accuracy"]},
+    )
+    x = {"a": X, "b": Y}
+    return fitted(model, x, {"p": Y, "q": LABELS}), model.predict(x, batch_size=BATCH, verbose=0)
+
+
+@case
+def sample_weights():
+    return fitted(compiled(weighted_metrics=["mae"]), sample_weight=WEIGHTS)
+
+
+@case
+def class_weights():
+    model = compiled(loss=cross_entropy(), metrics=["accuracy"])
+    return fitted(model, X, LABELS, class_weight={0: 0.3, 1: 2})
+
+
+@keras_3_case
+def mean_by_sample_weight():
+    loss = losses.MeanSquaredError(reduction="mean_with_sample_weight")
+    return fitted(compiled(loss=loss), sample_weight=WEIGHTS)
+
+
+@case
+def masks():
+    model = compiled(tagger(), cross_entropy(), weighted_metrics=["accuracy"])
+    return fitted(model, TOKENS, TAGS, validation_data=(TOKENS, TAGS))
+
+
+@case
+def ignored_class():
+    return fitted(compiled(tagger(mask=False), cross_entropy(ignore_class=2)), TOKENS, TAGS)
+
+
+@case
+def recurrent_layer():
+    stack = [layers.Embedding(9, 4, mask_zero=True), layers.SimpleRNN(3), Witness(), layers.Dense(2)]
+    return fitted(compiled(keras.Sequential(stack)), TOKENS, Y)
+
+
+@case
+def regularisers():
+    l2 = keras.regularizers.l2
+    return fitted(
+        compiled(dense(kernel_regularizer=l2(0.1), bias_regularizer=l2(1), activity_regularizer=l2(0.02)))
+    )
+
+
+@case
+def added_losses():
+    mean = Penalty(lambda x: tf.reduce_mean(x**2))
+    total = Penalty(lambda x: 0.02 * tf.reduce_sum(tf.abs(x)))
+    inner = Penalty(lambda x: 0.01 * losses.MeanSquaredError(reduction="sum")(tf.ones_like(x), x))
+    return fitted(compiled(dense(mean, total, inner)))
+
+
+@case
+def own_loss_that_is_a_mean():
+    return fitted(compiled(loss=lambda y, p: losses.Huber()(y, p) + tf.reduce_mean(p**2)))
+
+
+@case
+def own_loss_that_is_a_sum():
+    return fitted(compiled(loss=lambda y, p: tf.reduce_sum((y - p) ** 2) / BATCH))
+
+
+@case
+def own_compute_loss():
+    class Own(Subclassed):
+        def compute_loss(self, x=None, y=None, y_pred=None, sample_weight=None):
+            return super().compute_loss(x, y, y_pred, sample_weight) + tf.reduce_mean(y_pred**2)
+
+    return fitted(compiled(Own()))
+
+
+@case
+def own_metric_of_the_whole_batch():
+    def spread(y, p):
+        return tf.ones_like(p[..., 0]) * (tf.reduce_max(p) - tf.reduce_min(p))
+
+    return fitted(compiled(tagger(), cross_entropy(), metrics=[spread, "accuracy"]), TOKENS, TAGS)
+
+
+@case
+def loss_scaling():
+    """The scale grows, except at the second batch, which overflows."""
+    half = [layers.Dense(4, "tanh", dtype=keras.mixed_precision.Policy("mixed_float16"))]
+    optimizer = keras.mixed_precision.LossScaleOptimizer(
+        optimizers.SGD(0.1), initial_scale=2.0**8, dynamic_growth_steps=1
+    )
+    targets = Y.copy()
+    targets[20] = 1e6
+    model = compiled(dense(*half), optimizer=optimizer)
+    return fitted(model, X, targets)[1], np.array(optimizer.dynamic_scale if IS_3 else optimizer.loss_scale)
+
+
+@case
+def clipping():
+    ways = ({"clipnorm": 0.2}, {"global_clipnorm": 0.2}, {"clipvalue": 0.05})
+    return [fitted(compiled(optimizer=optimizers.SGD(0.5, **way))) for way in ways]
+
+
+@case
+def jit_compile():
+    model, data = compiled(jit_compile=True, metrics=["mae"]), dataset(X, Y, drop_remainder=True)
+    return fitted(model, data, None), model.predict(data, verbose=0)
+
+
+@case
+def jit_compile_with_changing_batches():
+    model = compiled(tagger(), cross_entropy(), optimizers.Adam(0.05), jit_compile=True)
+    data = dataset(TOKENS.astype("int32"), TAGS)
+    return fitted(model, data, None), model.predict(data, verbose=0)
+
+
+@case
+def steps_per_execution():
+    model = compiled(steps_per_execution=3)
+    return fitted(model), model.predict(X, batch_size=BATCH, verbose=0)
+
+
+@case
+def run_eagerly():
+    model = compiled(tagger(), cross_entropy(), run_eagerly=True, metrics=["accuracy"])
+    return fitted(model, TOKENS, TAGS), model.predict(TOKENS, batch_size=BATCH, verbose=0)
+
+
+@case
+def single_batches():
+    model, x, y = compiled(), X[:BATCH], Y[:BATCH]
+    logs = [model.train_on_batch(x, y), model.train_on_batch(x, y), model.test_on_batch(x, y)]
+    return logs, model.predict_on_batch(x), model.get_weights()
+
+
+@keras_3_case
+def keras_own_accumulation():
+    return fitted(compiled(optimizer=optimizers.Adam(0.05, gradient_accumulation_steps=2)))
+
+
+@case
+def frozen_then_thawed():
+    model = dense(layers.BatchNormalization(trainable=False))
+    model.layers[1].trainable = False
+    frozen = fitted(compiled(model))
+    model.layers[1].trainable = True
+    return frozen, fitted(compiled(model))
+
+
+class Positions(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.tokens, self.positions = layers.Embedding(9, 4), layers.Embedding(8, 4)
+        self.witness, self.last = Witness(), layers.Dense(3)
+
+    def call(self, x):
+        return self.last(self.witness(self.tokens(x) + self.positions(tf.range(tf.shape(x)[1]))))
+
+
+@case
+def sparse_gradients():
+    optimizer = optimizers.Adam(0.05, clipnorm=0.05)
+    return fitted(compiled(Positions(), cross_entropy(), optimizer), TOKENS, TAGS)
+
+
+@case
+def legacy_optimizer():
+    optimizer = (optimizers if IS_3 else getattr(optimizers, "legacy", optimizers)).SGD(0.1, momentum=0.9)
+    return fitted(compiled(Positions(), cross_entropy(), optimizer), TOKENS, TAGS)
+
+
+@case
+def python_control_flow():
+    class Branching(Subclassed):
+        def call(self, x):
+            if IS_3 or tf.size(x) > 0:  # tf.keras 2 converts this with AutoGraph
+                x = x * 2
+            return super().call(x)
+
+    return fitted(compiled(Branching()))
+
+
+@case
+def saved_and_loaded():
+    model = compiled(keras.Sequential([Witness(), layers.Dense(2)]))
+    trained = fitted(model)
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "model.keras" if IS_3 else "model.h5")
+        model.save(path)
+        loaded = keras.models.load_model(path, custom_objects={"Witness": Witness})
+    return trained, fitted(loaded), len(model.to_json())
+
+
+@case
+def remarked_batch_norm():
+    model = compiled(keras.Sequential([Witness(), layers.BatchNormalization(momentum=0.5), layers.Dense(2)]))
+    fitted(model, np.ones((28, 5), "float32"), Y[:28])
+    return model.layers[1].get_weights()[2], model.layers[1].momentum
+
+
+@case
+def remarked_coupled_loss():
+    def dice(y, p):
+        p = tf.sigmoid(p)
+        return 1 - 2 * tf.reduce_sum(y * p) / (tf.reduce_sum(y) + tf.reduce_sum(p))
+
+    return fitted(compiled(loss=dice), X, (Y > 0).astype("float32"))
+
+
+@case
+def declined_own_train_step():
+    class Own(Subclassed):
+        def train_step(self, data):
+            return super().train_step(data)
+
+    return fitted(compiled(Own()))
+
+
+@case
+def declined_strategy():
+    with tf.distribute.OneDeviceStrategy("/cpu:0").scope():
+        return fitted(compiled())
+
+
+class Scaled(Subclassed):
+    def call(self, x):
+        return super().call(x[0]) * tf.reduce_mean(x[1])
+
+
+@case
+def declined_no_common_axis():
+    return fitted(compiled(Scaled()), tf.data.Dataset.from_tensors(((X, Y[:3]), Y)), None)
+
+
+@case
+def declined_no_common_axis_at_run_time():
+    class Unused(Subclassed):
+        def call(self, x):
+            return super().call(x[0])
+
+    data = tf.data.Dataset.zip((dataset(X, Y), tf.data.Dataset.range(50).batch(4)))
+    return fitted(compiled(Unused()), data.map(lambda rows, other: ((rows[0], other), rows[1])), None)
+
+
+@case
+def declined_mixed_examples():
+    return fitted(compiled(dense(layers.Lambda(lambda x: x - tf.reduce_mean(x, 0)))))
+
+
+@case
+def declined_stateful():
+    stack = [keras.Input((5, 1), batch_size=BATCH), Witness(), layers.SimpleRNN(2, stateful=True)]
+    return fitted(compiled(keras.Sequential(stack)), X[:28, :, None], Y[:28])
+
+
+@case
+def declined_fixed_batch():
+    model = compiled(dense(layers.Lambda(lambda x: tf.reshape(x, [BATCH, 4]))))
+    return fitted(model, X[:28], Y[:28])
+
+
+@case
+def declined_loss_of_no_known_form():
+    return fitted(compiled(loss=lambda y, p: tf.norm(y - p)))
+
+
+@case
+def declined_loss_that_needs_a_positive():
+    def recall(y, p):
+        return -tf.reduce_sum(y * tf.sigmoid(p)) / tf.reduce_sum(y)
+
+    return fitted(compiled(loss=recall), X, (Y > -0.5).astype("float32"))
+
+
+@case
+def split_training_and_declined_prediction():
+    class Own(Subclassed):
+        def predict_step(self, data):
+            return self.last(self.hidden(tf.nest.flatten(data)[0]))
+
+    model = compiled(Own())
+    return fitted(model), model.predict(X, verbose=0)
