@@ -36,11 +36,10 @@ def test_an_unreadable_config_costs_a_warning(lab):
     assert "a.yaml" in plan.warnings[0]
 
 
-def test_a_search_that_goes_too_deep_finds_nothing_and_raises_nothing(lab):
-    plan = plan_of(
-        lab, "batch_size = 1" + " * x" * 1500 + "\nfit(batch_size=batch_size)", "python", "train.py"
-    )
-    assert "batch_size" in plan.missing
+def test_a_search_that_goes_too_deep_leaves_the_typed_flag(lab):
+    source = "batch_size = 1" + " * x" * 1500 + "\nfit(batch_size=batch_size)"
+    plan = plan_of(lab, source, "python", "train.py", "--batch-size", "8")
+    assert (plan.knobs["batch_size"].start, len(plan.warnings)) == (8, 1)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs FIFOs")

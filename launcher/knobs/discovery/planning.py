@@ -35,7 +35,8 @@ def discover(names: Sequence[str], ladder: Ladder, job: Job, program: Program) -
     places = [binding.place for knob in knobs.values() for binding in knob.bindings]
     files = [path for place in places if (path := getattr(place, "path", None))]
     sources = tuple(dict.fromkeys([*survey.sources, *files]))
-    return Plan(knobs, missing, tuple(survey.warnings), gpus, reason, survey.traits.uses_keras, sources)
+    warnings = tuple(dict.fromkeys(survey.warnings))
+    return Plan(knobs, missing, warnings, gpus, reason, survey.traits.uses_keras, sources)
 
 
 def _survey(job: Job, program: Program) -> Survey:

@@ -65,7 +65,12 @@ class Survey:
     def uses(self, interest: Interest) -> list[Use]:
         # The script may take a setting from sys.argv by its position.
         words = [] if self._call else positional_settings(self.program)
-        return self._reading.uses(interest, [*self.settings, *words]) if self._reading else []
+        try:
+            return self._reading.uses(interest, [*self.settings, *words]) if self._reading else []
+        except (RecursionError, TimeoutError):
+            # The command and the configs can still be searched.
+            self.warnings.append(f"{self.program.word} is too intricate to be searched for knobs.")
+            return []
 
     def mentions(self, word: str) -> bool:
         texts = self._reading.project.texts.values() if self._reading else ()

@@ -17,6 +17,7 @@ from launcher.knobs.source.sites import Site, sites_of
 from launcher.knobs.source.syntax import callee, read_path
 
 MOST_FILES = 200
+MOST_SKIMMED = 1_500_000  # characters in all
 # Of text to parse, beyond the script. A tree takes some thirty times the memory of its text.
 MOST_CHARACTERS = 300_000
 MOST_SECONDS = 3  # for each of gathering, parsing and searching
@@ -37,6 +38,9 @@ class Project:
         self.warnings: list[str] = []
         self._deadline = time.monotonic() + 3 * MOST_SECONDS
         self.texts, self._direct = _gather(script, [*program.roots, *_package_roots(script)])
+        self._is_small = (
+            len(self.texts) <= _SMALL_PROJECT and sum(map(len, self.texts.values())) < MOST_SKIMMED
+        )
         self.script = Module(script, folder, self.texts[script])
         self.modules = [self.script, *self._parse_others(folder)]
         parsed = {module.path for module in self.modules}
@@ -70,7 +74,7 @@ class Project:
         if module is self.script:
             return Distance.SCRIPT
         central = module.path in self._direct and _CENTRAL.search(module.path.stem)
-        return Distance.NEAR if central or len(self.texts) <= _SMALL_PROJECT else Distance.FAR
+        return Distance.NEAR if central or self._is_small else Distance.FAR
 
     def _parse_others(self, folder: Path) -> Iterator[Module]:
         room = MOST_CHARACTERS
@@ -96,9 +100,10 @@ def _gather(script: Path, roots: Sequence[Path]) -> tuple[dict[Path, str], set[P
     texts = {script: read_source(script)}
     deadline = time.monotonic() + MOST_SECONDS
     paths, looked_up, direct = [script], set(), set[Path]()
+    size = 0
     for path in paths:
         for base, parts in _imports(path, texts[path]):
-            if len(paths) >= MOST_FILES or time.monotonic() > deadline:
+            if len(paths) >= MOST_FILES or size > MOST_SKIMMED or time.monotonic() > deadline:
                 return texts, direct
             if (base, parts) in looked_up:
                 continue
@@ -110,6 +115,7 @@ def _gather(script: Path, roots: Sequence[Path]) -> tuple[dict[Path, str], set[P
                 except BadSource:
                     continue
                 paths.append(module)
+                size += len(texts[module])
                 direct |= {module} if path is script else set()
     return texts, direct
 
