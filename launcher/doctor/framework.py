@@ -16,6 +16,7 @@ from launcher.errors import UserError
 from launcher.gpus.choice import Need
 from launcher.gpus.reservation import Reservation
 from launcher.knobs.model import Launch
+from launcher.system import command_line
 
 _PROBE = Path(__file__).parent.parent / "probes" / "convolution.py"
 _PATIENCE = 300
@@ -36,8 +37,9 @@ def check_tensorflow(python: str, reservation: Reservation, env: Mapping[str, st
         env, launch, run_id="doctor", number=1, visible=reservation.visible(cards), cards=cards, notes=None
     )
     try:
+        line = command_line(launch.argv, env)
         done = subprocess.run(
-            launch.argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_PATIENCE
+            line, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_PATIENCE
         )
     except OSError as error:
         return Finding("tensorflow", "problem", f"{python} cannot be run ({error.strerror}). Use --python.")

@@ -136,7 +136,11 @@ class Shelf:
 
     def _read(self, run_id: str) -> tuple[bytes, float]:
         """A record is replaced and never rewritten, so its size holds while it is open."""
-        descriptor = os.open(self._path(run_id), os.O_RDONLY)
+        try:
+            descriptor = os.open(self._path(run_id), os.O_RDONLY)
+        except PermissionError:  # Windows keeps readers out for the instant of a rename
+            time.sleep(0.05)
+            descriptor = os.open(self._path(run_id), os.O_RDONLY)
         try:
             status = os.fstat(descriptor)
             return os.read(descriptor, status.st_size), status.st_mtime

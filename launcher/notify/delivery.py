@@ -15,6 +15,7 @@ from launcher.ladder.model import Notice
 from launcher.notify import through_apprise
 from launcher.notify.message import Message
 from launcher.record.paths import RunPaths
+from launcher.system import command_line
 from launcher.system.census import Census
 from launcher.units import format_duration
 
@@ -58,7 +59,7 @@ def deliver(notice: Notice, message: Message, run_id: str, patience: float) -> s
 def _call(argv: Sequence[str], given: str, env: Mapping[str, str], patience: float) -> int:
     # Its output is dropped, since a failing client tends to quote its URL.
     process = subprocess.Popen(
-        argv,
+        command_line(argv, os.environ),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

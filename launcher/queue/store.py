@@ -14,9 +14,10 @@ from pathlib import Path
 
 from launcher.errors import UserError
 from launcher.queue.entry import Entry, Order, entry_text, order_text, parse_entry, parse_order
-from launcher.record.files import make_private, write_whole
+from launcher.record.files import make_private, read_whole, write_whole
 from launcher.record.paths import home
 from launcher.record.secrets import mask_command, scrub, secret_values
+from launcher.system import replace_file
 
 _ORDER = "order.json"
 _LONGEST_ADD = 3600
@@ -135,7 +136,7 @@ class Store:
         return not os.path.exists(following) and os.path.exists(this)
 
     def _read(self, number: int, revision: int) -> Entry:
-        entry = parse_entry(self._revision(number, revision).read_bytes())
+        entry = parse_entry(read_whole(self._revision(number, revision)))
         self._known[number] = replace(entry, id=number, revision=revision)
         return self._known[number]
 
@@ -171,7 +172,8 @@ def _create(path: Path, text: str) -> bool:
             path.touch(0o600, exist_ok=False)
         except FileExistsError:
             return False
-        os.replace(draft, path)
+        replace_file(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # Windows may refuse while a reader has the other name open
+            draft.unlink()
     return True

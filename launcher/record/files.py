@@ -1,6 +1,7 @@
 """Private folders, and files that are whole at every moment."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,14 @@ def make_private(folder: Path) -> None:
     """Creates the folder and any missing parent, for this user alone."""
     for missing in reversed([each for each in (folder, *folder.parents) if not each.is_dir()]):
         missing.mkdir(mode=0o700, exist_ok=True)
+
+
+def read_whole(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except PermissionError:  # Windows keeps readers out for the instant of a rename
+        time.sleep(0.05)
+        return path.read_bytes()
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -4,6 +4,7 @@ import sys
 
 if sys.platform == "win32":
     from launcher.system.windows.channels import Channels
+    from launcher.system.windows.command import command_line
     from launcher.system.windows.family import Family
     from launcher.system.windows.host import inherited_environment, oom_kills, replace_file, state_folder
     from launcher.system.windows.lease import Lease
@@ -17,7 +18,13 @@ if sys.platform == "win32":
 else:
     from launcher.system.posix.channels import Channels
     from launcher.system.posix.family import Family
-    from launcher.system.posix.host import inherited_environment, oom_kills, replace_file, state_folder
+    from launcher.system.posix.host import (
+        command_line,
+        inherited_environment,
+        oom_kills,
+        replace_file,
+        state_folder,
+    )
     from launcher.system.posix.lease import Lease
     from launcher.system.posix.signals import Signals
     from launcher.system.posix.streams import is_broken_pipe, is_terminal, prepare_terminal, same_destination
@@ -27,6 +34,7 @@ __all__ = [
     "Family",
     "Lease",
     "Signals",
+    "command_line",
     "inherited_environment",
     "is_broken_pipe",
     "is_terminal",

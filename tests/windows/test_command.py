@@ -35,10 +35,13 @@ def test_exit_codes(lab):
     assert lab.records()[0]["attempts"][0]["kind"] == "environment"
 
 
-def test_python_is_the_one_on_the_path(lab):
+def test_the_job_and_a_notice_are_looked_up_as_a_shell_would(lab):
     tools = lab.write("my tools/python.cmd", "@echo theirs %1\n@exit /b 7\n").parent
+    lab.write("tell.cmd", "@echo %SAFE_TRAIN_EVENT%> told\n")
+    lab.ladder("notify: [{command: [tell]}]")
     result = lab.run("--", "python", "x", env={"WINEPATH": windows_path(tools)})
     assert (result.code, result.out) == (7, "theirs x\r\n")
+    assert (lab.folder / "told").exists(), result.err
 
 
 def test_a_batch_file_takes_arguments_as_text_or_not_at_all(lab):
@@ -51,6 +54,17 @@ def test_a_batch_file_takes_arguments_as_text_or_not_at_all(lab):
         assert result.code == 126
         assert "would not take" in result.err
     assert not (lab.folder / "made").exists()
+
+
+def test_a_listing_whose_reader_has_gone_ends_quietly(lab):
+    assert (
+        lab.evaluate(f"""
+        reader, writer = os.pipe()
+        os.close(reader)
+        print(subprocess.call([sys.executable, *{SAFE_TRAIN}, "runs", "--json"], stdout=writer))
+    """)
+        == 141
+    )
 
 
 def test_two_streams_into_one_pipe_keep_their_order(lab):

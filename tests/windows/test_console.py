@@ -35,6 +35,14 @@ def test_any_character_can_be_printed_and_typed(lab):
     assert lab.records()[0]["status"] == "succeeded"
 
 
+def test_a_launcher_knows_whether_it_hears_ctrl_c(lab):
+    assert lab.evaluate("""
+        code = "from launcher.system.windows.signals import hears_ctrl_c; exit(hears_ctrl_c())"
+        flags = [0, subprocess.CREATE_NEW_PROCESS_GROUP]
+        print([subprocess.call([sys.executable, "-c", code], creationflags=each) for each in flags])
+    """) == [1, 0]
+
+
 def test_ctrl_c_reaches_the_job_once_and_no_retry_follows(lab):
     job = lab.job("""
         heard = []

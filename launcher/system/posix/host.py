@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +24,11 @@ def inherited_environment() -> dict[str, str]:
         if given:
             env["LC_CTYPE"] = os.fsdecode(given[1])
     return env
+
+
+def command_line(argv: Sequence[str], env: Mapping[str, str]) -> Sequence[str]:
+    """What to give Popen, which here finds a program as a shell would."""
+    return argv
 
 
 def replace_file(draft: Path, path: Path) -> None:

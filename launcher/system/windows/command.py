@@ -13,15 +13,15 @@ _NEVER_TEXT = re.compile(r'["%\r\n]')
 _PLAIN = re.compile(r"[\w#$*+\-./:?@\\]+", re.ASCII)
 
 
-def command_line(argv: Sequence[str], env: Mapping[str, str]) -> tuple[str, str]:
-    """The program to start, and its line. `env` has upper-case names. Raises OSError."""
+def command_line(argv: Sequence[str], env: Mapping[str, str]) -> str:
+    """What to give Popen. `env` has upper-case names. Raises OSError."""
     program = _find(argv[0], env)
     # Windows drops a name's last dots and spaces; `_find` has done the same.
     if not program.lower().endswith(_BATCH_FILES):
-        return program, subprocess.list2cmdline([program, *argv[1:]])
+        return subprocess.list2cmdline([program, *argv[1:]])
     shell = os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32", "cmd.exe")
     words = " ".join(map(_batch_word, [program, *argv[1:]]))
-    return shell, f'cmd.exe /d /v:off /s /c "{words}"'
+    return f'"{shell}" /d /v:off /s /c "{words}"'
 
 
 def _find(name: str, env: Mapping[str, str]) -> str:

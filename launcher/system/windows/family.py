@@ -57,13 +57,13 @@ class Family:
         # At a console Python can print any character. On our pipe it would raise UnicodeEncodeError.
         names = dict(UNICODE_OUTPUT) if is_terminal(1) else {}
         names |= {name.upper(): text for name, text in env.items()}
-        program, line = command_line(argv, names)
+        line = command_line(argv, names)
         # Ctrl-Break, the only way to ask for a stop, needs a process group. But a new group is deaf
         # to Ctrl-C, so the job gets one only where it would be deaf anyway, as in the queue.
         self._own_group = not hears_ctrl_c()
         self._job = JobObject()
         try:
-            self._start(program, line, names, outputs)
+            self._start(line, names, outputs)
         except OSError as error:
             self._job.close()
             error.strerror = str(error.strerror).replace("%1", "it")
@@ -72,11 +72,11 @@ class Family:
         threading.Thread(target=self._await_exit, args=(wake,), daemon=True).start()
         threading.Thread(target=self._sweep, args=(wake,), daemon=True).start()
 
-    def _start(self, program: str, line: str, env: dict[str, str], outputs: tuple[int, int]) -> None:
+    def _start(self, line: str, env: dict[str, str], outputs: tuple[int, int]) -> None:
         """Suspended, or its first children could be born outside the job object."""
         flags = _SUSPENDED | (subprocess.CREATE_NEW_PROCESS_GROUP if self._own_group else 0)
         self._process = subprocess.Popen(
-            line, executable=program, env=env, stdout=outputs[0], stderr=outputs[1], creationflags=flags
+            line, env=env, stdout=outputs[0], stderr=outputs[1], creationflags=flags
         )
         try:
             self._job.adopt(self._process.pid)

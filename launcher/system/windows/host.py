@@ -33,7 +33,8 @@ def replace_file(draft: Path, path: Path) -> None:
         time.sleep(0.01)
     # The reader is staying. One write that blanks the old text's end is as near to whole as can be had.
     data = draft.read_bytes()
-    with path.open("r+b") as file:
+    with path.open("r+b" if path.exists() else "wb") as file:
         file.write(data.ljust(os.fstat(file.fileno()).st_size))
         file.truncate(len(data))
-    draft.unlink()
+    with suppress(OSError):
+        draft.unlink()
