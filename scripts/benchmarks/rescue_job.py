@@ -16,15 +16,24 @@ SIDE, STEPS = 32, 4
 def example(number):
     label = number % 10
     noise = tf.random.stateless_uniform((SIDE, SIDE, 3), (number, 0))
-    return noise + tf.cast(label, tf.float32) / 10, label
+    return tf.cast(noise * 128 + tf.cast(label, tf.float32) * 12, tf.uint8), label
+
+
+def batches(examples, batch):
+    """Bytes, and no prefetching: here the pipeline's buffers fill the pool, while a card never holds them."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.inject_prefetch = False
+    return tf.data.Dataset.range(examples).map(example).batch(batch).with_options(options)
 
 
 def new_model():
     keras.utils.set_random_seed(0)
     layers = keras.layers
-    convolutions = [layers.Conv2D(32, side, activation="relu") for side in (3, 1)]
+    # Dense stands for a 1x1 convolution, whose CPU kernel takes 15 MB of scratch whatever the batch.
+    body = [layers.Rescaling(1 / 128), layers.Conv2D(32, 3, activation="relu"), layers.Dense(32, "relu")]
     head = [layers.GlobalAveragePooling2D(), layers.Dense(10, activation="softmax")]
-    model = keras.Sequential([keras.Input((SIDE, SIDE, 3)), *convolutions, *head])
+    model = keras.Sequential([keras.Input((SIDE, SIDE, 3), dtype="uint8"), *body, *head])
     schedule = keras.optimizers.schedules.CosineDecay(0.1, STEPS)
     model.compile(keras.optimizers.SGD(schedule, momentum=0.9), "sparse_categorical_crossentropy")
     return model
@@ -36,9 +45,7 @@ def train(args):
     while True:
         began, model = time.time(), new_model()
         try:
-            model.fit(
-                tf.data.Dataset.range(args.examples).map(example).batch(batch), verbose=0, shuffle=False
-            )
+            model.fit(batches(args.examples, batch), verbose=0, shuffle=False)
             break
         except tf.errors.ResourceExhaustedError:
             if not args.shrink:
@@ -57,7 +64,7 @@ def time_steps(args):
     from safe_train_inside import slicing
 
     def stepper(batch):
-        model, data = new_model(), next(iter(tf.data.Dataset.range(batch).map(example).batch(batch)))
+        model, data = new_model(), next(iter(batches(batch, batch)))
         model.train_on_batch(*data)  # traces the step, as it is at this moment
 
         def step():

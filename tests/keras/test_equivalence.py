@@ -35,7 +35,8 @@ def check(name, report):
     whole, split = report["largest"]
     if name.startswith("declined"):
         assert (report["distance"], split) == (0, whole)
-        assert report["notes"][-1]["topic"] == "declined"
+        # A step that was traced as split may still split other batches.
+        assert report["notes"][-1]["topic"] == ("split" if name.endswith("run_time") else "declined")
         return
     assert (whole, split) == (BATCH, SLICE)
     assert report["notes"][-1]["topic"] == "split"

@@ -44,10 +44,7 @@ def _example(batch: Batch, shapes: List[List[int]], which: int) -> Example:
             values = values * (1 + which / 2)
         else:
             values = values < (0.25, 0.75)[which]
-            if values.size > 1:
-                values.flat[0], values.flat[-1] = True, False
-            else:
-                values.flat[0] = which
+            values.flat[:1], values.flat[-1:] = True, which
         example.append(tf.cast(values, tensor.dtype))
     return example
 
