@@ -26,7 +26,6 @@ VERBS = (
     "queue",
     "submit",
 )
-VERBS = tuple(v for v in VERBS if __import__("importlib.util").util.find_spec(f"launcher.cli.{v}"))  # type: ignore[assignment]
 
 _EXAMPLES = """\b
 Examples:

@@ -102,7 +102,9 @@ def _changed(name: str, change: Change, settings: Settings, situation: Situation
     if name == INPUT_SCALE:
         wanted = _scale(float(wanted), knob, float(current or 1))
     elif not isinstance(wanted, str):
-        wanted = _within_limits(wanted, knob, whole=change.how != "set" and isinstance(current, int))
+        limited = _within_limits(wanted, knob, whole=change.how != "set" and isinstance(current, int))
+        # A value that starts below its `min` must not be lifted to it by a rung that lowers it.
+        wanted = current if isinstance(current, int | float) and wanted <= current < limited else limited
     if wanted == current:
         raise _NoChange(f"{name} is {current} already")
     return {name: wanted}

@@ -121,6 +121,12 @@ def test_min_and_a_batch_shared_by_the_cards():
     ]
 
 
+@pytest.mark.parametrize("change", ["halve", "50%", "4"])
+def test_min_never_lifts_a_value_that_starts_below_it(change):
+    ladder = f"knobs: {{stride: {{flag: -s}}}}\nladder: [{{stride: {change}}}]"
+    assert knobs_after(ladder, [OOM], plan_of(knob("stride", 8, min=16))) == ["stop"]
+
+
 def test_accumulation_keeps_the_product_exact():
     plan = plan_of(knob("batch_size", 15), knob("accumulation", 2))
     steps = knobs_after("", [OOM] * 9, plan)[:-1]
