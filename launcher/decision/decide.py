@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from launcher.decision.crowding import room_to_regain
-from launcher.decision.effects import ignored_batch, most_slices, unsplit_reason, without
+from launcher.decision.effects import ignored_batch, most_slices, slices_are_spent, unsplit_reason, without
 from launcher.decision.settings import Settings
 from launcher.decision.sizing import cannot_fit, too_few_slices
 from launcher.decision.steps import PassedOver, Situation, leaves_room_outside, served_kinds, take
@@ -81,6 +81,10 @@ def _descend(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> R
     if reason := unsplit_reason(last):
         remarks.append(f"micro_batches had no effect: {reason.rstrip('.')}.")
         settings = without(settings, MICRO_BATCHES, reason)
+    elif slices_are_spent(attempts) and BATCH_SIZE in situation.plan.knobs:
+        reason = "more slices met the same allocation again"
+        remarks.append(f"micro_batches stays as it is: {reason}.")
+        settings = replace(settings, dropped={**settings.dropped, MICRO_BATCHES: reason})
     if batch := ignored_batch(attempts, situation.plan):
         remarks.append(f"The batch size seems to be ignored: the failing tensor still has {batch} rows.")
         used = settings.fallbacks.get(BATCH_SIZE, 0)

@@ -48,6 +48,16 @@ def unsplit_reason(attempt: Attempt) -> str | None:
     return None
 
 
+def slices_are_spent(attempts: Sequence[Attempt]) -> bool:
+    """Whether more slices met the very same allocation again, which therefore does not shrink with them."""
+    if len(attempts) < 2:
+        return False
+    before, last = attempts[-2:]
+    counts = [int(each.position.knobs.get(MICRO_BATCHES, 1)) for each in (before, last)]
+    asked = [(each.figures.requested, each.figures.shape) for each in (before, last)]
+    return 1 < counts[0] < counts[1] and asked[0] == asked[1] and last.figures.requested is not None
+
+
 def most_slices(attempt: Attempt, plan: Plan) -> int:
     in_keras = attempt.figures.in_keras
     if not (plan.uses_keras if in_keras is None else in_keras):

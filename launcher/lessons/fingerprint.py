@@ -1,9 +1,9 @@
 """What makes two runs the same job, as far as memory goes."""
 
-import hashlib
 import json
 import os
 import re
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -45,12 +45,20 @@ def fingerprint(job: Job, plan: Plan) -> str:
     variables = {
         name: text for name, text in job.env.items() if name in bound or _MEMORY_VARIABLES.match(name)
     }
-    facts = [str(job.folder), relevant_arguments(job.argv), variables]
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
     scripts = [job.folder / word for word in job.argv if word.endswith((".py", ".sh", ".bat", ".ps1"))]
-    for path in sorted({os.path.abspath(path) for path in (*plan.sources, *scripts)}):
-        with suppress(OSError, ValueError):
-            if os.path.isfile(path):
-                with open(path, "rb") as file:
-                    digest.update(hashlib.sha256(file.read(_LARGEST_SOURCE)).digest())
-    return digest.hexdigest()[:32]
+    files = sorted({os.path.abspath(path) for path in (*plan.sources, *scripts)})
+    facts = [str(job.folder), relevant_arguments(job.argv), variables, [_file_digest(path) for path in files]]
+    return _digest(json.dumps(facts, sort_keys=True).encode())
+
+
+def _file_digest(path: str) -> str | None:
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return _digest(file.read(_LARGEST_SOURCE))
+    return None
+
+
+def _digest(data: bytes) -> str:
+    # Nobody forges these, and hashlib would load OpenSSL into every run.
+    return f"{zlib.crc32(data):08x}{zlib.crc32(data[::-1]):08x}"

@@ -150,6 +150,21 @@ def test_slices_come_first_inside_keras_and_give_way_if_declined():
     assert knobs_after("", [(OOM, Figures(in_keras=False))]) == [{"batch_size": 32}]
 
 
+def test_slices_stop_rising_when_they_meet_the_same_allocation_again():
+    failure = (
+        OOM,
+        Figures(requested=15, in_use=40, limit=48, in_keras=True),
+        {"topic": "split", "batch": 1024},
+    )
+    steps = knobs_after("", [failure] * 4, plan_of(knob("batch_size", 1024)))
+    assert [(each["micro_batches"], each.get("batch_size")) for each in steps] == [
+        (8, None),
+        (32, None),
+        (32, 512),
+        (32, 256),
+    ]
+
+
 def test_an_ignored_batch_moves_to_the_next_place_and_then_the_next_knob():
     plan = plan_of(knob("batch_size", 64, fallbacks=((Binding(Flag("--other"), "64"),),)))
     _, second, third = climb("extends: vision", [(OOM, Figures(shape=(64, 9, 9)))] * 3, plan)
