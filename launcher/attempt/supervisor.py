@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from launcher.attempt.card_watch import CardWatch
 from launcher.attempt.interruption import Interruption
@@ -30,8 +30,7 @@ _QUICK_END = 2
 _FALLBACK_PATIENCE = 3
 
 
-@dataclass(frozen=True)
-class Watch:
+class Watch(NamedTuple):
     """What an attempt is held to."""
 
     limits: Limits

@@ -1,8 +1,8 @@
 """Decides, from what is observed, when a running attempt must be ended. It is pure."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from launcher.ladder.model import Limits
 
@@ -24,8 +24,7 @@ class Ending(str, Enum):
     DEADLINE = "deadline"
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(NamedTuple):
     seconds: float  # since the last one
     output: bool = False
     busy: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from launcher.decision.crowding import room_to_regain
 from launcher.decision.effects import ignored_batch, most_slices, slices_are_spent, unsplit_reason, without
@@ -29,8 +30,7 @@ class Retry:
     pause: float = 0  # if there is no other card to move to
 
 
-@dataclass(frozen=True)
-class Stop:
+class Stop(NamedTuple):
     reason: str
     remarks: tuple[str, ...] = ()
 

@@ -123,7 +123,7 @@ def found_full(line: str) -> bool:
 
 def _size(text: str, *patterns: str) -> int | None:
     """The size that stands at `SIZE` in the first pattern that the text holds."""
-    for pattern in patterns:
+    for pattern in patterns if text else ():
         if found := re.search(pattern.replace("SIZE", _SIZE), text):
             number = found[1].replace(",", "")
             unit: int = 1024 ** " KMGTP".index(found[2] or " ")

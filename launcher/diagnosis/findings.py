@@ -56,8 +56,7 @@ class Hit:
         )
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(NamedTuple):
     hits: tuple[Hit, ...]  # The latest of each signature, in order.
     end: Moment
     last_line: str

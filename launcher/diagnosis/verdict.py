@@ -1,6 +1,7 @@
 """Weighs what was found in an attempt's output against how the attempt ended."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from launcher.diagnosis import exits, weighing
 from launcher.diagnosis.catalogue import Strength
@@ -25,8 +26,7 @@ _STALLED = (
 _UNKNOWN = "No known failure is in the output. Read the end of the log."
 
 
-@dataclass(frozen=True)
-class Circumstances:
+class Circumstances(NamedTuple):
     """What lies outside the text. None means unknown."""
 
     exit_code: int | None

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from launcher.errors import UserError
 from launcher.gpus.cards import Card
@@ -19,8 +19,7 @@ from launcher.units import format_duration, format_size
 _REMINDER_EVERY = 1800
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     wait: float  # seconds, over the whole run
     share: bool
     require_gpu: bool

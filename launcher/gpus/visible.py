@@ -1,7 +1,8 @@
 """Which cards the inherited environment allows, read as CUDA reads it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from launcher.gpus.cards import Card
 
@@ -11,8 +12,7 @@ GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 _HIDDEN_ON_PURPOSE = ("", "-1", "NoDevFiles")  # the last is Slurm's
 
 
-@dataclass(frozen=True)
-class Allowed:
+class Allowed(NamedTuple):
     cards: tuple[Card, ...]
     mistake: str | None = None
 

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from launcher.knobs.configs.edit import FileEdit
 from launcher.ladder.model import Value
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """What the user asked to run."""
 
     argv: tuple[str, ...]
@@ -34,8 +33,7 @@ class Place(Protocol):
     def write(self, launch: Launch, text: str) -> Launch: ...
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     place: Place
     original: str | None  # as it is written there, such as `32` or `513,513`; None if unknown
     min: float | None = None

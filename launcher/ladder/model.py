@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from launcher.diagnosis.catalogue import Signature
 from launcher.diagnosis.kinds import Kind
@@ -20,8 +20,7 @@ RUNG_KNOBS = (BATCH_SIZE, INPUT_SCALE, MEMORY_FRACTION, MICRO_BATCHES)
 Channel = Literal["flag", "arg", "env", "file", "python"]
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     how: Literal["set", "percent", "halve", "double"]
     value: Value = 0
 
@@ -45,8 +44,7 @@ class Rung:
         return ", ".join(parts)
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(NamedTuple):
     """One entry under `knobs:`. Without a channel it only sets limits on a knob that is discovered."""
 
     where: str  # the ladder's file and line, for errors
@@ -70,8 +68,7 @@ class Limits:
     stop_on_signature: bool = False
 
 
-@dataclass(frozen=True)
-class Resume:
+class Resume(NamedTuple):
     """Either a checkpoint pattern with the arguments that load one, or Keras's own backup."""
 
     checkpoint: str = ""

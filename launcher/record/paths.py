@@ -1,9 +1,9 @@
 """Where state lives."""
 
 import os
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from launcher.system import state_folder
 
@@ -17,8 +17,7 @@ def new_id() -> str:
     return f"{datetime.now():%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
 
 
-@dataclass(frozen=True)
-class RunPaths:
+class RunPaths(NamedTuple):
     """Names every file of a run."""
 
     folder: Path

@@ -1,11 +1,10 @@
 """One change to a config file's copy."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class FileEdit:
+class FileEdit(NamedTuple):
     path: Path
     key: str
     line: int  # tells apart keys that are repeated

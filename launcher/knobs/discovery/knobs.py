@@ -76,7 +76,7 @@ def with_limits(knob: Knob, declarations: Sequence[Declaration]) -> Knob:
         for each in declarations:
             if not each.channel:
                 limited = (
-                    replace(b, min=each.min or b.min, multiple_of=each.multiple_of or b.multiple_of)
+                    b._replace(min=each.min or b.min, multiple_of=each.multiple_of or b.multiple_of)
                     for b in knob.bindings
                 )
                 knob = replace(knob, bindings=tuple(limited))

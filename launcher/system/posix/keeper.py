@@ -12,9 +12,18 @@ import errno
 import marshal
 import os
 import select
-import signal
 import sys
 import time
+
+TYPE_CHECKING = False  # spares importing typing
+if TYPE_CHECKING:
+    import signal
+
+    import psutil
+
+    from launcher.system.census import Census
+else:
+    import _signal as signal  # the same without its enums, which are a third of the keeper's start
 
 if sys.platform == "win32":
     raise ImportError("This module is for POSIX.")
@@ -196,12 +205,6 @@ def main(line: int) -> None:
     tell(line, "started", job)
     return Keeper(line, job, order["grace"], adopts).run()
 
-
-TYPE_CHECKING = False  # spares importing typing
-if TYPE_CHECKING:
-    import psutil
-
-    from launcher.system.census import Census
 
 if __name__ == "__main__":
     main(int(sys.argv[1]))
