@@ -20,7 +20,7 @@ from launcher.system.census import Census
 from launcher.units import format_duration
 
 _APPRISE_PROBLEMS = {
-    through_apprise.MISSING: "Apprise is not installed. Run: pip install 'safe-train[notify]'",
+    through_apprise.MISSING: "Apprise is missing. Run pip install apprise or pipx inject safe-train apprise.",
     through_apprise.BAD_URL: "Apprise does not understand the URL. Check it under `notify:` in the ladder.",
     through_apprise.UNDELIVERED: "the service could not be reached, or refused it.",
 }

@@ -10,7 +10,8 @@ from launcher.history.summary import summarize
 from launcher.record.document import to_document
 from launcher.record.model import Run
 from launcher.record.secrets import scrub
-from launcher.report.words import LABELS, cost, one_line, settings_text, short_command
+from launcher.report.words import LABELS, cost, one_line, short_command
+from launcher.run.narration import describe_settings
 from launcher.units import format_duration
 
 _EVENTS = {"succeeded": "success", "failed": "failure"}
@@ -38,7 +39,7 @@ def compose(run: Run, secrets: Sequence[str]) -> Message | None:
         ("Where", f"{run.host}, in {run.folder}"),
         ("Took", ", ".join(filter(None, [format_duration(brief.seconds), cost(brief)]))),
         ("Cause", "; ".join(kind.meaning for kind in dict.fromkeys(brief.causes))),
-        ("Settings", settings_text(scrub(brief.settings, secrets))),
+        ("Settings", describe_settings(scrub(brief.settings, secrets))),
         *(("Log", line) for line in brief.evidence[:3] if run.status == "failed"),
         ("Stopped", run.reason),
         *(("Note", remark) for remark in run.remarks[:5]),

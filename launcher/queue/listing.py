@@ -8,7 +8,8 @@ from typing import Any, get_args
 
 from launcher.output.console import Tone
 from launcher.queue.entry import Entry, State
-from launcher.report.words import one_line, settings_text, short_command
+from launcher.report.words import one_line, short_command
+from launcher.run.narration import describe_settings
 from launcher.slurm.ticket import read_record
 from launcher.units import format_duration
 
@@ -67,7 +68,7 @@ def _note(entry: Entry) -> str:
         notes.append("Waiting for a GPU")
     run = read_record(entry.run) if entry.state != "queued" else None
     if run and run.attempts and (len(run.attempts) > 1 or run.attempts[-1].settings):
-        settings = settings_text(run.attempts[-1].settings)
+        settings = describe_settings(run.attempts[-1].settings)
         notes.append(f"Attempt {len(run.attempts)}" + (f", with {settings}" if settings else ""))
     if entry.active and not entry.slurm_job and _host(entry):
         notes.append(f"Runs{_host(entry)}")

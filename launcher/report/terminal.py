@@ -12,6 +12,7 @@ from launcher.record.model import Attempt, Run
 from launcher.record.paths import RunPaths
 from launcher.report import words
 from launcher.report.words import LABELS, count, one_line, visible, when
+from launcher.run.narration import describe_settings
 from launcher.units import format_duration, format_size
 
 _COLOURS = {"failed": "31", "interrupted": "35", "changed": "33", "rescued": "32", "finished": "32"}
@@ -54,7 +55,7 @@ def run_text(run: Run, brief: Summary) -> str:
         ("Ladder", run.ladder),
         ("Started", when(run.started)),
         ("Took" if run.ended else "So far", _time_spent(brief)),
-        ("Settings", words.settings_text(brief.settings) or "as typed"),
+        ("Settings", describe_settings(brief.settings) or "as typed"),
         ("Files", str(RunPaths.of(run.id).folder)),
     ]
     lines = [f"{_paint(LABELS[brief.outcome], brief.outcome)}: run {visible(run.id)}"]

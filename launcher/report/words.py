@@ -2,9 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from launcher.diagnosis.kinds import Kind
 from launcher.history.night import Night
@@ -12,6 +11,7 @@ from launcher.history.summary import Outcome, Summary, moment
 from launcher.history.unstarted import Unstarted
 from launcher.output.console import printable
 from launcher.record.model import Attempt
+from launcher.run.narration import describe_settings
 from launcher.units import format_duration
 
 # In the order of a report: what needs the reader comes first.
@@ -78,13 +78,6 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def settings_text(settings: Mapping[str, Any]) -> str:
-    parts = [f"{name} {value}" for name, value in settings.items() if name not in ("env", "args")]
-    parts += [f"{name}={text}" for name, text in settings.get("env", {}).items()]
-    parts += [" ".join(settings["args"])] if settings.get("args") else []
-    return ", ".join(parts)
-
-
 def cost(brief: Summary) -> str:
     if not brief.causes:
         return ""
@@ -138,7 +131,7 @@ def _sequel(brief: Summary) -> str:
             brief.outcome == "failed" and brief.evidence and not any(k.retryable for k in brief.causes[-1:])
         )
         return "" if cause_says_it else brief.reason
-    if settings := settings_text(brief.settings):
+    if settings := describe_settings(brief.settings):
         return f"{'Running' if brief.outcome == 'running' else 'Finished'} with {settings}."
     return "Retried with the same settings." if brief.causes else ""
 

@@ -115,4 +115,4 @@ def test_a_hanging_command_is_ended_with_its_children(lab):
 def test_without_apprise_the_warning_says_how_to_get_it(lab, server, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(lab.write("hidden/apprise.py", "raise ImportError").parent))
     [warning] = send(make_run(), Notice(url=f"json://{server.address}"))
-    assert "pip install 'safe-train[notify]'" in warning
+    assert "pip install apprise" in warning
