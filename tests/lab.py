@@ -30,7 +30,18 @@ BOUNDED_CPU = {
     "TF_CPU_BFC_MEM_LIMIT_IN_MB": "200",
     "TF_ENABLE_ONEDNN_OPTS": "0",
 }
-_FOREIGN = ("CUDA_", "TF_", "XLA_", "SAFE_TRAIN_", "SLURM_", "SIMGPU_", "PYTHONUNBUFFERED", "NO_COLOR")
+_FOREIGN = (
+    "CUDA_",
+    "TF_",
+    "XLA_",
+    "SAFE_TRAIN_",
+    "SLURM_",
+    "SIMGPU_",
+    "PYTHONUNBUFFERED",
+    "NO_COLOR",
+    "COLUMNS",
+    "LINES",
+)
 
 
 def require(present, what):

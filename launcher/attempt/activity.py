@@ -10,7 +10,8 @@ import psutil
 # A blocked process still polls a little: torchrun does, and so do the frameworks' thread pools.
 _IDLE_CPU_SHARE = 0.03
 _CLOCK_TICKS = 0.025
-_IDLE_READ_RATE = 4096
+_IDLE_BYTE_RATE = 4096
+_HEARTBEAT_PAUSE = 3.5
 
 
 @dataclass(frozen=True)
@@ -19,23 +20,31 @@ class _Work:
     read: int = 0
     written: int = 0
 
+    def since(self, earlier: "_Work") -> "_Work":
+        return _Work(self.cpu - earlier.cpu, self.read - earlier.read, self.written - earlier.written)
+
 
 class Activity:
     """Each call compares with the one before it."""
 
     def __init__(self) -> None:
         self._before: dict[psutil.Process, _Work] = {}
-        self._at = time.monotonic()
+        self._at = self._wrote_at = time.monotonic()
 
-    def busy(self, members: Sequence[psutil.Process]) -> bool:
+    def busy(self, members: Sequence[psutil.Process], *, heartbeats_count: bool) -> bool:
+        """A heartbeat is a small write after a pause, such as a blocked torchrun sends every 5 s."""
         now = time.monotonic()
         seconds, self._at = now - self._at, now
         before, self._before = self._before, {member: _work(member) for member in members}
+        steps = [work.since(before.get(member, _Work())) for member, work in self._before.items()]
+        if any(step.written for step in steps):
+            steady, self._wrote_at = now - self._wrote_at < _HEARTBEAT_PAUSE, now
+            if steady or heartbeats_count:
+                return True
         return any(
-            work.cpu - (old := before.get(member, _Work())).cpu > max(_IDLE_CPU_SHARE * seconds, _CLOCK_TICKS)
-            or work.read - old.read > _IDLE_READ_RATE * max(seconds, 1)
-            or work.written > old.written
-            for member, work in self._before.items()
+            step.cpu > max(_IDLE_CPU_SHARE * seconds, _CLOCK_TICKS)
+            or max(step.read, step.written) > _IDLE_BYTE_RATE * max(seconds, 1)
+            for step in steps
         )
 
     @staticmethod

@@ -127,7 +127,7 @@ class Supervisor:
         if not output and (suspicion or self._limits.stall_timeout):
             members = self._family.members()
             paused = paused or self._activity.paused(members, self._family.pid)
-            busy = self._activity.busy(members) or self._watch.cards.busy()
+            busy = self._activity.busy(members, heartbeats_count=False) or self._watch.cards.busy()
         return self._watchdog.observe(
             Observation(seconds, output, busy, paused, bool(suspicion), bool(fatal))
         )
@@ -158,7 +158,7 @@ class Supervisor:
         while not family.gone and not self._interruption.number:
             self._wait(min(self._tick, max(grace / 4, 0.05)))
             members, now = family.members(), time.monotonic()
-            if self._activity.busy(members):
+            if self._activity.busy(members, heartbeats_count=True):
                 worked_at = now
             names = _names(members)
             if members and (now - worked_at >= grace or now >= give_up):

@@ -9,6 +9,8 @@ import pytest
 from tests.configs.samples import SAMPLES
 from tests.lab import PYTHON, eventually, python_of
 
+pytestmark = pytest.mark.slow
+
 LADDER = "knobs: {batch_size: {file: %s, key: batch}}\nladder: [{batch_size: 8}]"
 FAIL_ONCE = "\nsys.exit(OOM if ATTEMPT == 1 else 0)"
 JSON = '{"batch": 32, "width": 32}'

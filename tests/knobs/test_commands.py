@@ -7,6 +7,8 @@ import pytest
 from tests.knobs.scripts import plan_of, retried, write
 from tests.lab import PYTHON
 
+pytestmark = pytest.mark.slow
+
 CONSTANT = "BATCH_SIZE = 64\nsee(BATCH_SIZE)"
 PARSER = """
 import argparse

@@ -5,6 +5,8 @@ import pytest
 from launcher.errors import UserError
 from tests.knobs.scripts import QUARTER, plan_of, retried, write
 
+pytestmark = pytest.mark.slow
+
 PARSER = """
 import argparse
 parser = argparse.ArgumentParser()

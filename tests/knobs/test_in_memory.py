@@ -7,6 +7,8 @@ import pytest
 from tests.knobs.scripts import QUARTER, retried, write
 from tests.lab import OOM, python_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["main", "py36"])
 def python(request):
@@ -111,7 +113,6 @@ def test_a_script_that_is_edited_during_the_run(lab, edit, seen):
     assert ("was edited during the run" in result.err) == (seen == "48")
 
 
-@pytest.mark.slow
 def test_torchrun_ranks_see_the_same_value(lab):
     source = """
         import os

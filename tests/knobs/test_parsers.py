@@ -7,6 +7,8 @@ import pytest
 
 from tests.knobs.scripts import plan_of, retried, write
 
+pytestmark = pytest.mark.slow
+
 ARGPARSE = """
 import argparse
 parser = argparse.ArgumentParser()

@@ -4,6 +4,8 @@ import pytest
 
 from tests.knobs.scripts import plan_of, retried
 
+pytestmark = pytest.mark.slow
+
 HABITS = {
     "module constant": (
         """

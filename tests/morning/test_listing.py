@@ -10,6 +10,8 @@ from launcher.history.shelf import Shelf
 from tests.lab import OOM, SAFE_TRAIN, eventually
 from tests.morning.records import DAY, HOSTILE, HOUR, make_run, shelve
 
+pytestmark = pytest.mark.slow
+
 
 def listed(lab, *args):
     return json.loads(lab.run("runs", "--json", *args).out)
@@ -26,7 +28,6 @@ def said(lab, *args):
     return process.returncode, out.decode(), err.decode()
 
 
-@pytest.mark.slow
 def test_a_real_rescue_is_listed_shown_and_reported(lab):
     lab.cards("8192")
     job = lab.job("sys.exit(OOM if ATTEMPT == 1 else 0)")
@@ -43,7 +44,6 @@ def test_a_real_rescue_is_listed_shown_and_reported(lab):
         assert fact in report
 
 
-@pytest.mark.slow
 def test_a_killed_launchers_run_is_interrupted_and_one_without_a_card_is_waiting(lab):
     lab.cards("8192")
     first = lab.start("--", *lab.job("announce('pid', os.getpid()); await_file('never')"))
@@ -136,7 +136,6 @@ def test_the_report_counts_every_run_and_describes_the_most_urgent(lab):
         assert fact in out
 
 
-@pytest.mark.slow
 def test_jobs_that_the_queue_never_started_are_not_passed_over(lab):
     gone = lab.folder / "gone"
     gone.mkdir()
@@ -198,7 +197,6 @@ def test_a_damaged_record_is_passed_over(home, damage):
     assert shelf.run("bad") is None
 
 
-@pytest.mark.slow
 def test_unreadable_records_cost_one_warning(lab):
     shelve(lab.home, make_run("good"))
     for run_id, damage in [("newer", ('"format": 1', '"format": 2')), ("deep", ("[0, 100]", '[0, "x"]'))]:

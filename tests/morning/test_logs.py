@@ -12,6 +12,8 @@ from launcher.units import MIB
 from tests.lab import OOM, SAFE_TRAIN, eventually
 from tests.morning.records import make_run, shelve
 
+pytestmark = pytest.mark.slow
+
 LEFT_OUT = rb"\n\[safe-train: ([\d,]+) bytes of output are left out here\]\n"
 
 

@@ -7,6 +7,8 @@ import pytest
 from launcher.ladder.load import load_ladder, preset_names
 from tests.lab import PYTHON
 
+pytestmark = pytest.mark.slow
+
 SLEAP_JOB = {
     "data": {"preprocessing": {"input_scaling": 1.0}},
     "model": {"backbone": {"unet": {"max_stride": 32, "output_stride": 4}}},
@@ -125,7 +127,6 @@ def test_gp_vae_stops_at_a_batch_of_two(lab):
     ]
 
 
-@pytest.mark.slow
 def test_rafiki_fixes_the_knob_after_a_pause_and_keeps_to_its_card(lab):
     lab.cards("8192", "4096")
     job = lab.job("""

@@ -4,6 +4,8 @@ import pytest
 
 from tests.lab import ROOT
 
+pytestmark = pytest.mark.slow
+
 FITS_AT_16 = "sys.exit(OOM if int(option('--batch-size')) > 16 else 0)"
 RESCUE = [{}, {"batch_size": 32}, {"batch_size": 16}]
 REMEMBERED = [{"batch_size": 16}]

@@ -16,6 +16,8 @@ from launcher.slurm.script import quote
 from launcher.slurm.ticket import read_ticket
 from tests.lab import ROOT
 
+pytestmark = pytest.mark.slow
+
 RUNNING = JobState(running=True, ended=False, timed_out=False, preempted=False, restarts=0, seconds_left=50)
 ENDING = replace(RUNNING, running=False)
 
@@ -102,7 +104,6 @@ def test_mistakes_are_refused(lab, args, words):
     assert (result.code, words in result.err, result.record) == (125, True, None)
 
 
-@pytest.mark.slow
 def test_of_one_command_run_for_many_seeds_each_goes_on_with_its_own_run(lab):
     command = lab.job(
         "'SLURM_RESTART_COUNT' in os.environ or (announce(os.environ['SEED']), await_file('never'))"

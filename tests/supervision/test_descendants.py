@@ -8,6 +8,8 @@ import pytest
 
 from tests.lab import SAFE_TRAIN, alive, eventually
 
+pytestmark = pytest.mark.slow
+
 # A daemon: its own session, no parent, and deaf to SIGTERM.
 DAEMON = """
     if os.fork() == 0:

@@ -7,6 +7,8 @@ import pytest
 
 from tests.lab import alive, python_of
 
+pytestmark = pytest.mark.slow
+
 LADDER = "hang_grace: 0.4s\nstop_grace: 1s\nladder: [{env: {LEAN: 1}}]\n"
 
 
@@ -63,7 +65,6 @@ def test_a_busy_gpu_counts_as_work(lab):
     assert lab.run("--", *first_attempt(lab, "print(OOM); time.sleep(1.5)")).each("ended_by") == [None]
 
 
-@pytest.mark.slow
 def test_a_spinning_hang_is_ended_in_the_end(lab):
     lab.ladder(LADDER.replace("0.4s", "0.1s"))
     assert lab.run("--", *first_attempt(lab, "print(OOM); while True: pass")).each("ended_by")[0] == "hang"
@@ -123,10 +124,10 @@ def test_a_sigkill_from_elsewhere_is_not_taken_for_memory(lab):
     assert (result.code, result.each("kind")) == (128 + signal.SIGKILL, ["other"])
 
 
-@pytest.mark.slow
 def test_real_torchrun_where_one_rank_fails_and_the_other_blocks(lab):
     """The failed rank lives on, as one does whose exit waits for a collective, so torchrun never ends."""
-    lab.ladder("hang_grace: 2s\nstop_grace: 5s")
+    # Longer than the pause between torchrun's heartbeats, which must not pass for work.
+    lab.ladder("hang_grace: 7s\nstop_grace: 5s")
     _, script = lab.job("""
         import traceback, torch, torch.distributed as dist
         dist.init_process_group("gloo")
@@ -137,6 +138,8 @@ def test_real_torchrun_where_one_rank_fails_and_the_other_blocks(lab):
                 raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
             except RuntimeError:
                 traceback.print_exc()
+                time.sleep(180)
+                announce("taken-for-busy")  # a busy job would get 210 s
                 time.sleep(600)
         dist.barrier()
         dist.destroy_process_group()
@@ -145,4 +148,5 @@ def test_real_torchrun_where_one_rank_fails_and_the_other_blocks(lab):
     result = lab.run("--", *torchrun, "--nproc-per-node", 2, script, "--batch-size", 8)
     assert (result.code, result.each("kind")) == (0, ["gpu_oom", "none"])
     assert result.each("ended_by") == ["hang", None]
+    assert not (lab.folder / "taken-for-busy").exists()
     assert not any(alive(int(lab.wait_for(f"pid-1-{rank}"))) for rank in (0, 1))

@@ -11,6 +11,8 @@ import pytest
 
 from tests.lab import SAFE_TRAIN, eventually
 
+pytestmark = pytest.mark.slow
+
 PROMPT = "shell-ready>"
 
 
@@ -118,7 +120,6 @@ def test_a_debugger_at_its_prompt_is_left_alone(lab, shell):
     shell.expect_exact("Finished in")
 
 
-@pytest.mark.slow
 def test_a_stalled_terminal_costs_one_warning_and_the_log_keeps_all(lab, shell):
     shell.sendline(
         typed(lab.job("sys.stdout.write('step 1 loss 0.5\\n' * 300_000); announce('done'); input()"))
