@@ -19,6 +19,10 @@ class Interruption:
     def overdue(self) -> bool:
         return self.stop_by is not None and time.monotonic() >= self.stop_by
 
+    def hurry(self) -> None:
+        """Nothing more is waited for."""
+        self.stop_by = time.monotonic()
+
     def listen(self, seconds: float) -> list[Received]:
         """Waits for signals, or until woken."""
         received = self.signals.wait(seconds)

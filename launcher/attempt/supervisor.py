@@ -89,7 +89,7 @@ class Supervisor:
                 self._relay.resize()
             self._family.pass_on(replace(received, to_group=False) if missed else received)
             if received.meaning is Meaning.INTERRUPT and self._sweeping:
-                self._family.end(0)
+                self._interruption.hurry()
         if self._interruption.overdue:
             self._family.end(0)
         with self._never_fatal():
@@ -113,8 +113,7 @@ class Supervisor:
         # Time spent suspended by Ctrl-Z is not the job's silence.
         seconds, self._observed_at = min(now - self._observed_at, 3 * self._tick), now
         relay = self._relay
-        with relay.lock:
-            scanner = relay.scanner
+        with relay.scanner() as scanner:
             suspicion, fatal, fallback = scanner.suspicion, scanner.first_fatal, scanner.cpu_fallback
         self._on_cpu_for = self._on_cpu_for + seconds if fallback and self._watch.cards.unused else 0
         if fallback and self._on_cpu_for >= _FALLBACK_PATIENCE:

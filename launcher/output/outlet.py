@@ -24,10 +24,14 @@ class Outlet:
         self._size = 0
         self._moved_at = 0.0
         self._changed = threading.Condition()
+        self._writing = threading.Lock()
         threading.Thread(target=self._pump, daemon=True).start()
 
     def relay(self, chunk: bytes) -> None:
         """Waits while the reader is behind, which slows the job as it would bare."""
+        if not self.is_terminal and not self._chunks:  # handing it to the thread would cost a wake-up
+            self.mid_line = not chunk.endswith(b"\n")
+            return self._write(chunk)
         with self._changed:
             while self._size >= _BACKLOG and not self._stalled():
                 self._changed.wait(0.5)
@@ -58,19 +62,19 @@ class Outlet:
             with self._changed:
                 self._changed.wait_for(lambda: self._chunks)
                 chunk = self._chunks[0]
-            try:
-                self._write(memoryview(chunk))
-            except OSError as error:
-                # Later chunks are tried all the same: a full disk may clear.
-                self._on_trouble(
-                    f"Output cannot be written ({error.strerror}). The job goes on; see its log."
-                )
+            self._write(chunk)
             with self._changed:
                 self._size -= len(self._chunks.popleft())
                 self._changed.notify_all()
 
-    def _write(self, rest: memoryview) -> None:
-        while rest:
-            piece = rest[:_TERMINAL_WRITE] if self.is_terminal else rest
-            rest = rest[Channels.deliver(self.descriptor, piece) :]
-            self._moved_at = time.monotonic()
+    def _write(self, chunk: bytes) -> None:
+        rest = memoryview(chunk)
+        try:
+            with self._writing:
+                while rest:
+                    piece = rest[:_TERMINAL_WRITE] if self.is_terminal else rest
+                    rest = rest[Channels.deliver(self.descriptor, piece) :]
+                    self._moved_at = time.monotonic()
+        except OSError as error:
+            # Later chunks are tried all the same: a full disk may clear.
+            self._on_trouble(f"Output cannot be written ({error.strerror}). The job goes on; see its log.")

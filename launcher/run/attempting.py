@@ -100,7 +100,8 @@ class Attempter:
             attempt.exit_code, attempt.kind, attempt.evidence = refusal.exit_code, Kind.OTHER, [str(refusal)]
             raise refusal from None
         finally:
-            findings, scanner = relay.finish(), relay.scanner
+            with relay.scanner() as scanner:
+                findings = scanner.finish()
             attempt.ended = now()
         attempt.exit_code = family.exit_code
         interruption.settle(job_failed=bool(family.exit_code))

@@ -1,9 +1,10 @@
 import os
 import signal
+import time
 
 import pytest
 
-from tests.lab import SAFE_TRAIN, eventually
+from tests.lab import SAFE_TRAIN, alive, eventually
 
 COUNTS = """
     got = []
@@ -98,3 +99,12 @@ def test_an_unfinished_run_goes_on_from_its_rung(lab):
     result = lab.run(*command)
     assert result.each("kind") == ["gpu_oom", "none", "none"]
     assert result.each("settings") == [{}, {"batch_size": 4}, {"batch_size": 4}]
+
+
+def test_ctrl_c_gets_through_while_nobody_reads_the_output(lab):
+    job = lab.job("announce('pid', os.getpid()); os.write(1, b'x' * 200_000)")  # more than our stdout holds
+    process = lab.start("--", *job)
+    pid = int(lab.wait_for("pid"))
+    eventually(lambda: not alive(pid))
+    eventually(lambda: process.send_signal(signal.SIGINT) or time.sleep(0.3) or process.poll() is not None)
+    assert lab.records()[0]["status"] != "running"

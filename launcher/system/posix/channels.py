@@ -22,6 +22,7 @@ class Channels:
 
     def __init__(self, destinations: Sequence[int]) -> None:
         self._destinations = destinations
+        self._buffer = memoryview(bytearray(_CHUNK))  # os.read would map this much for every few bytes
         ends = [_open(destination) for destination in destinations]
         self._readers = {stream: reader for stream, (reader, _) in enumerate(ends)}
         self.writers = [writer for _, writer in ends]
@@ -43,11 +44,17 @@ class Channels:
         """
         with self._selector as selector:
             while self._readers:
-                for stream, chunk in [(key.data, _read(key.fd)) for key, _ in selector.select()]:
+                for stream, chunk in [(key.data, self._read(key.fd)) for key, _ in selector.select()]:
                     if chunk:
                         yield stream, chunk
                     else:
                         os.close(selector.unregister(self._readers.pop(stream)).fd)
+
+    def _read(self, reader: int) -> bytes:
+        try:
+            return bytes(self._buffer[: os.readv(reader, [self._buffer])])
+        except OSError:  # how a terminal ends on Linux
+            return b""
 
     def resize(self) -> None:
         for stream, reader in list(self._readers.items()):
@@ -78,10 +85,3 @@ def _open(destination: int) -> tuple[int, int]:
         with suppress(OSError):  # larger reads cost less for each byte
             fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, _CHUNK)
     return reader, writer
-
-
-def _read(reader: int) -> bytes:
-    try:
-        return os.read(reader, _CHUNK)
-    except OSError:  # how a terminal ends on Linux; on macOS the read is empty
-        return b""
