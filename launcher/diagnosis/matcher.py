@@ -21,7 +21,7 @@ _SHORTEST_ANCHOR = 4
 
 
 def _skeleton(raw: bytes) -> bytes:
-    if b"\x1b" in raw:
+    if b"\x1b" in raw and b"K" in raw:  # single bytes are found many times faster
         raw = raw.replace(_ERASE_LINE, b"")
     return raw.translate(_LOWER, _DROPPED)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from launcher.system import Channels, is_terminal
 
 _BACKLOG = 2**20
+_SMALL = 2**12
 _TERMINAL_WRITE = 1024  # small, so that a slow terminal is seen to move
 STALL_SECONDS = 5
 
@@ -29,7 +30,8 @@ class Outlet:
 
     def relay(self, chunk: bytes) -> None:
         """Waits while the reader is behind, which slows the job as it would bare."""
-        if not self.is_terminal and not self._chunks:  # handing it to the thread would cost a wake-up
+        # The thread lets a large write overlap the scan. For a small one it would only cost a wake-up.
+        if len(chunk) < _SMALL and not self.is_terminal and not self._chunks:
             self.mid_line = not chunk.endswith(b"\n")
             return self._write(chunk)
         with self._changed:
