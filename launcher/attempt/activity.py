@@ -3,9 +3,11 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import psutil
+
+from launcher.system import file_offsets, writes_include_sockets
 
 # A blocked process still polls a little: torchrun does, and so do the frameworks' thread pools.
 _IDLE_CPU_SHARE = 0.03
@@ -14,14 +16,14 @@ _IDLE_BYTE_RATE = 4096
 _HEARTBEAT_PAUSE = 3.5
 
 
-@dataclass(frozen=True)
-class _Work:
+class _Work(NamedTuple):
     cpu: float = 0
     read: int = 0
-    written: int = 0
+    written: int = 0  # to files, pipes and sockets alike
+    filed: int = 0  # moves when a file is written
 
     def since(self, earlier: "_Work") -> "_Work":
-        return _Work(self.cpu - earlier.cpu, self.read - earlier.read, self.written - earlier.written)
+        return _Work._make(now - then for now, then in zip(self, earlier, strict=True))
 
 
 class Activity:
@@ -32,19 +34,22 @@ class Activity:
         self._at = self._wrote_at = time.monotonic()
 
     def busy(self, members: Sequence[psutil.Process], *, heartbeats_count: bool) -> bool:
-        """A heartbeat is a small write after a pause, such as a blocked torchrun sends every 5 s."""
+        """A heartbeat is a small write after a pause, or a trickle on a socket, as torchrun's polling is."""
         now = time.monotonic()
         seconds, self._at = now - self._at, now
         before, self._before = self._before, {member: _work(member) for member in members}
-        steps = [work.since(before.get(member, _Work())) for member, work in self._before.items()]
-        if any(step.written for step in steps):
+        steps = {member: work.since(before.get(member, _Work())) for member, work in self._before.items()}
+        if any(
+            step.written and (heartbeats_count or step.filed or not writes_include_sockets(member.pid))
+            for member, step in steps.items()
+        ):
             steady, self._wrote_at = now - self._wrote_at < _HEARTBEAT_PAUSE, now
             if steady or heartbeats_count:
                 return True
         return any(
             step.cpu > max(_IDLE_CPU_SHARE * seconds, _CLOCK_TICKS)
             or max(step.read, step.written) > _IDLE_BYTE_RATE * max(seconds, 1)
-            for step in steps
+            for step in steps.values()
         )
 
     @staticmethod
@@ -69,5 +74,7 @@ def _work(process: psutil.Process) -> _Work:
         io = getattr(process, "io_counters")()  # noqa: B009
         # Windows counts what goes through a socket as neither read nor written.
         read = getattr(io, "read_chars", io.read_bytes) + getattr(io, "other_bytes", 0)
-        return _Work(cpu, read, getattr(io, "write_chars", io.write_bytes))
+        # Linux's write_bytes counts a page once, however often it is added to.
+        filed = io.write_bytes + file_offsets(process.pid)
+        return _Work(cpu, read, getattr(io, "write_chars", io.write_bytes), filed)
     return _Work(cpu)

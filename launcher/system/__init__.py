@@ -5,6 +5,7 @@ import sys
 if sys.platform == "win32":
     from launcher.system.windows.channels import Channels
     from launcher.system.windows.command import command_line
+    from launcher.system.windows.descriptors import file_offsets, writes_include_sockets
     from launcher.system.windows.family import Family
     from launcher.system.windows.host import inherited_environment, oom_kills, replace_file, state_folder
     from launcher.system.windows.lease import Lease
@@ -17,6 +18,7 @@ if sys.platform == "win32":
     )
 else:
     from launcher.system.posix.channels import Channels
+    from launcher.system.posix.descriptors import file_offsets, writes_include_sockets
     from launcher.system.posix.family import Family
     from launcher.system.posix.host import (
         command_line,
@@ -35,6 +37,7 @@ __all__ = [
     "Lease",
     "Signals",
     "command_line",
+    "file_offsets",
     "inherited_environment",
     "is_broken_pipe",
     "is_terminal",
@@ -43,4 +46,5 @@ __all__ = [
     "replace_file",
     "same_destination",
     "state_folder",
+    "writes_include_sockets",
 ]

@@ -42,6 +42,8 @@ def test_a_job_that_had_to_be_ended_never_exits_0(lab):
 
 
 SPIN = "end = time.time() + 2; while time.time() < end: pass"
+SOCKET = "import socket; ours, theirs = socket.socketpair()"
+WRITE = "file = open('data', 'wb', 0); for _ in range(40): file.write(b'x') and time.sleep(0.04)"
 
 
 @pytest.mark.parametrize(
@@ -50,13 +52,23 @@ SPIN = "end = time.time() + 2; while time.time() < end: pass"
         "time.sleep(1.5)",
         "print(OOM); print('Epoch 2/9 - loss: 0.3'); time.sleep(1.5)",
         f"print(OOM); {SPIN}",
-        "print(OOM); file = open('data', 'wb', 0); for _ in range(40): file.write(b'x') and time.sleep(0.04)",
+        f"print(OOM); {WRITE}",
+        f"{SOCKET}; print(OOM); {WRITE}",
+        "print(OOM); for _ in range(40): open('data', 'ab', 0).write(b'x') and time.sleep(0.04)",
     ],
-    ids=["silent-without-error", "recovered", "computing", "writing"],
+    ids=["silent-without-error", "recovered", "computing", "writing", "connected", "appending"],
 )
 def test_these_are_left_alone(lab, body):
     lab.ladder(LADDER)
     assert lab.run("--", *first_attempt(lab, body)).each("ended_by") == [None]
+
+
+def test_polling_on_a_socket_is_not_work(lab):
+    lab.ladder(LADDER)
+    # It would finish before the patience for a busy job runs out.
+    poll = "for _ in range(100): os.write(ours.fileno(), b'?') and time.sleep(0.1)"
+    result = lab.run("--", *first_attempt(lab, f"{SOCKET}; print(OOM); {poll}"))
+    assert result.each("ended_by") == ["hang", None]
 
 
 def test_a_busy_gpu_counts_as_work(lab):
@@ -126,7 +138,7 @@ def test_a_sigkill_from_elsewhere_is_not_taken_for_memory(lab):
 
 def test_real_torchrun_where_one_rank_fails_and_the_other_blocks(lab):
     """The failed rank lives on, as one does whose exit waits for a collective, so torchrun never ends."""
-    # Longer than the pause between torchrun's heartbeats, which must not pass for work.
+    # Longer than the pauses in torchrun's polling and heartbeats, which must not pass for work.
     lab.ladder("hang_grace: 7s\nstop_grace: 5s")
     _, script = lab.job("""
         import traceback, torch, torch.distributed as dist
