@@ -11,6 +11,7 @@ from launcher.run.loop import Runner
 from launcher.run.options import Options
 from launcher.run.setup import Setup, set_up
 from launcher.system import Signals
+from launcher.system.events import Meaning
 
 if TYPE_CHECKING:
     from launcher.slurm.allocation import Allocation
@@ -48,5 +49,6 @@ def _flush(console: Console, interruption: Interruption) -> None:
     earlier = interruption.number
     while not console.flush(0.2):
         # A reader that never reads must not make us deaf.
-        if interruption.overdue or (interruption.listen(0) and interruption.number and not earlier):
+        ctrl_c = any(each.meaning is Meaning.INTERRUPT for each in interruption.listen(0))
+        if ctrl_c or interruption.overdue or interruption.number != earlier:
             return

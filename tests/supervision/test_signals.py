@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.lab import SAFE_TRAIN, alive, eventually
+from tests.lab import SAFE_TRAIN, eventually
 
 COUNTS = """
     got = []
@@ -101,10 +101,12 @@ def test_an_unfinished_run_goes_on_from_its_rung(lab):
     assert result.each("settings") == [{}, {"batch_size": 4}, {"batch_size": 4}]
 
 
-def test_ctrl_c_gets_through_while_nobody_reads_the_output(lab):
-    job = lab.job("announce('pid', os.getpid()); os.write(1, b'x' * 200_000)")  # more than our stdout holds
+@pytest.mark.parametrize("size", [200_000, 20_000_000], ids=["in-our-backlog", "holding-up-the-job"])
+@pytest.mark.parametrize("then", ["pass", "time.sleep(600)"], ids=["finished", "running"])
+def test_ctrl_c_gets_through_while_nobody_reads_the_output(lab, size, then):
+    job = lab.job(f"os.write(1, b'x' * 200_000); announce('full'); os.write(1, b'x' * {size}); {then}")
     process = lab.start("--", *job)
-    pid = int(lab.wait_for("pid"))
-    eventually(lambda: not alive(pid))
+    lab.wait_for("full")
+    time.sleep(0.5)
     eventually(lambda: process.send_signal(signal.SIGINT) or time.sleep(0.3) or process.poll() is not None)
     assert lab.records()[0]["status"] != "running"
