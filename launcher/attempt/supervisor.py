@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -87,7 +86,7 @@ class Supervisor:
         for received in self._interruption.listen(seconds):
             if received.meaning is Meaning.RESIZE:
                 self._relay.resize()
-            self._family.pass_on(replace(received, to_group=False) if missed else received)
+            self._family.pass_on(received._replace(to_group=False) if missed else received)
             if received.meaning is Meaning.INTERRUPT and self._sweeping:
                 self._interruption.hurry()
         if self._interruption.overdue:

@@ -1,7 +1,7 @@
 """What follows a failed attempt: a pure function of the ladder and the attempts so far."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from launcher.decision.crowding import room_to_regain
@@ -19,14 +19,13 @@ BUSY_PAUSES = (5, 60, 600)
 _LONGEST_LEAP = 64
 
 
-@dataclass(frozen=True)
-class Retry:
+class Retry(NamedTuple):
     settings: Settings
     wait: float = 0
     remarks: tuple[str, ...] = ()
     # For a move: the cards to take last, and the free bytes that a crowded one must regain.
     avoid: frozenset[str] = frozenset()
-    regained: Mapping[str, int] = field(default_factory=dict)
+    regained: Mapping[str, int] = {}
     pause: float = 0  # if there is no other card to move to
 
 
@@ -67,8 +66,7 @@ def _move(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retr
         return Stop(f"Other programs held the GPU in {count} attempts.")
     retry, _ = _next_rung(last.position, kind, situation)
     regained = room_to_regain(last.cards) if kind is Kind.GPU_BUSY else {}
-    return replace(
-        retry or Retry(last.position),
+    return (retry or Retry(last.position))._replace(
         avoid=frozenset(card.uuid for card in last.cards),
         regained=regained,
         pause=BUSY_PAUSES[count - 1] if kind is Kind.GPU_BUSY and not regained and not retry else 0,
@@ -97,7 +95,7 @@ def _descend(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> R
         return Stop(f"The ladder has no rung left for {kind}.", (*remarks, *passed))
     if kind is Kind.GPU_OOM:
         retry = _leap(settings, retry, last, situation)
-    return replace(retry, remarks=(*remarks, *retry.remarks))
+    return retry._replace(remarks=(*remarks, *retry.remarks))
 
 
 def _next_rung(settings: Settings, kind: Kind, situation: Situation) -> tuple[Retry | None, list[str]]:
@@ -127,7 +125,7 @@ def _leap(failed: Settings, retry: Retry, last: Attempt, situation: Situation) -
         if more_slices and too_few_slices(failed, retry.settings, last.figures):
             retry = further
         elif cannot_fit(failed, retry.settings, last.figures, situation.plan):
-            retry = replace(further, remarks=("By the failure's own figures, a smaller step could not fit.",))
+            retry = further._replace(remarks=("By the failure's own figures, a smaller step could not fit.",))
         else:
             break
     return retry

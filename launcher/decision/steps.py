@@ -1,8 +1,9 @@
 """What taking one rung does to the settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import lcm
+from typing import NamedTuple
 
 from launcher.decision.settings import Settings
 from launcher.diagnosis.kinds import Kind
@@ -28,8 +29,7 @@ class PassedOver(Exception):
     """The rung cannot help. The message says why."""
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(NamedTuple):
     """What bears on a rung, besides the settings so far."""
 
     ladder: Ladder

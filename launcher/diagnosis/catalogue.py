@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from launcher.diagnosis.kinds import Kind
 
@@ -32,8 +31,7 @@ class Strength(str, Enum):
         return self in (Strength.CAUSE, Strength.FATAL, Strength.SYMPTOM)
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     """A line matches if it holds one of `phrases`, none of `unless`, and `regex`.
 
     A phrase is a tuple of pieces, in the form of `comparable`, that must appear in that order.
@@ -138,4 +136,4 @@ def catalogue(own: Sequence[Signature] = (), silenced: Collection[str] = ()) -> 
 def _muted(signature: Signature) -> Signature:
     """It still claims its lines, or a broader signature further down would fire on them instead."""
     name = f"silenced {signature.name}"
-    return replace(signature, name=name, kind=Kind.NONE, strength=Strength.NOTICE, explains=(), tells=None)
+    return signature._replace(name=name, kind=Kind.NONE, strength=Strength.NOTICE, explains=(), tells=None)

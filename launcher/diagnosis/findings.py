@@ -1,6 +1,5 @@
 """What a scan found in an attempt's output."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from launcher.diagnosis.catalogue import Signature, Strength
@@ -25,12 +24,11 @@ class Moment(NamedTuple):
     progress: int = 0
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(NamedTuple):
     line: str
     signature: Signature
     strength: Strength  # The signature's, or less if the line only warns.
-    at: Moment = field(default_factory=Moment)
+    at: Moment = Moment()
     rank: str = ""
     traceback: Traceback | None = None  # Set if the line names an exception.
 

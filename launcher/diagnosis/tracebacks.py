@@ -1,8 +1,8 @@
 """Follows Python's tracebacks through one stream: what is quoted source, and what was raised."""
 
 import re
-from dataclasses import dataclass, replace
 from enum import Enum
+from typing import NamedTuple
 
 _COMMON = "Value Key Type Index Runtime Attribute Name Import NotFound OS Assertion Argument Syntax Division"
 # Lines that hold one of these start the reading. A bare "error" would stop at every `mean_squared_error`.
@@ -42,8 +42,7 @@ class Part(Enum):
     EXCEPTION = "the line that names what was raised"
 
 
-@dataclass(frozen=True)
-class Traceback:
+class Traceback(NamedTuple):
     chained: bool = False  # It was raised while the one before was being handled.
     aside: bool = False  # It came from a thread or a destructor, so it did not end the program.
     from_top: bool = False  # It starts at the program's first frame, as an uncaught one does.
@@ -74,14 +73,14 @@ class TracebackReader:
             self._quoted += 1
             self._frame_indent = above if self._quoted < _MOST_QUOTED else None
             if self._quoted < _MOST_QUOTED:
-                self._current = replace(self._current, source=self._current.source + line)
+                self._current = self._current._replace(source=self._current.source + line)
         elif "Traceback" in line and re.search(_HEADER, line):
             self._open = True
             self._numbered = line.endswith(")")  # IPython's header
             if not self._current.chained:
                 self._current = Traceback(aside=self._current.aside)
         elif line.startswith(_CHAIN, indent):
-            self._current = replace(self.ended, chained=True, in_keras=self.ended.in_keras or None, source="")
+            self._current = self.ended._replace(chained=True, in_keras=self.ended.in_keras or None, source="")
         elif re.search(_ASIDE, line) and "Error: " not in line:
             self._current = Traceback(aside=True)
         else:
@@ -100,4 +99,4 @@ class TracebackReader:
         in_keras = bool(self._current.in_keras or (entered and re.search(_KERAS_FILE, path)))
         first = self._open and self._current.in_keras is None
         from_top = self._current.from_top or (first and function in ("<module>", "_run_module_as_main"))
-        self._current = replace(self._current, in_keras=in_keras, from_top=from_top, source="")
+        self._current = self._current._replace(in_keras=in_keras, from_top=from_top, source="")

@@ -1,7 +1,7 @@
 """Which cards are ready for a job, and which is best."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from launcher.errors import UserError
 from launcher.gpus.cards import Card
@@ -12,10 +12,9 @@ DEFAULT_MIN_FREE = Size(share=0.2)
 _TIE = 64 * MIB
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     min_free: Size = DEFAULT_MIN_FREE
-    least_free: Mapping[str, int] = field(default_factory=dict)  # bytes, where more is known of a card
+    least_free: Mapping[str, int] = {}  # bytes, where more is known of a card
     avoid: frozenset[str] = frozenset()  # cards to take last
 
 

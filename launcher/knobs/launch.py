@@ -1,7 +1,6 @@
 """Applies settings to a job. It is pure: nothing is written or started here."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from launcher.decision.settings import Settings
@@ -20,7 +19,7 @@ def make_launch(job: Job, ladder: Ladder, plan: Plan, settings: Settings, attemp
     launch = Launch(job.argv, env, inside)
     for _, binding, text in _edits(plan, settings):
         launch = binding.place.write(launch, text)
-    return replace(launch, argv=(*launch.argv, *(numbered(word, attempt) for word in settings.args(ladder))))
+    return launch._replace(argv=(*launch.argv, *(numbered(word, attempt) for word in settings.args(ladder))))
 
 
 def numbered(text: str, attempt: int) -> str:

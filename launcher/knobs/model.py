@@ -1,7 +1,6 @@
 """A job, its knobs and a launch, as plain data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -17,13 +16,12 @@ class Job(NamedTuple):
     env: Mapping[str, str]
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """What one attempt runs: the job with its settings applied."""
 
     argv: tuple[str, ...]
-    env: Mapping[str, str] = field(default_factory=dict)  # on top of the job's
-    inside: Mapping[str, Any] = field(default_factory=dict)  # JSON for the code in launcher/inside
+    env: Mapping[str, str] = {}  # on top of the job's
+    inside: Mapping[str, Any] = {}  # JSON for the code in launcher/inside
     edits: tuple[FileEdit, ...] = ()  # for the copies of config files
 
 
@@ -40,8 +38,7 @@ class Binding(NamedTuple):
     multiple_of: int | None = None
 
 
-@dataclass(frozen=True)
-class Knob:
+class Knob(NamedTuple):
     name: str
     bindings: tuple[Binding, ...]
     start: Value | None = None
@@ -53,12 +50,11 @@ class Knob:
     spans_gpus: bool = False
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """What can be told about a job without running it."""
 
-    knobs: Mapping[str, Knob] = field(default_factory=dict)
-    missing: Mapping[str, str] = field(default_factory=dict)  # knob -> why, and the YAML that settles it
+    knobs: Mapping[str, Knob] = {}
+    missing: Mapping[str, str] = {}  # knob -> why, and the YAML that settles it
     warnings: tuple[str, ...] = ()
     gpus: int | None = 1  # None: all that are allowed
     gpus_reason: str = ""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from launcher.knobs.model import Launch
 from launcher.units import parse_number
@@ -41,7 +41,7 @@ class Flag:
         if not spans:
             at = self._gap(argv)
             argv[at:at] = [self.flag, *(text.split() if (self.width or 1) > 1 else [text])]
-        return replace(launch, argv=tuple(argv))
+        return launch._replace(argv=tuple(argv))
 
     def _gap(self, argv: list[str]) -> int:
         first = _first_argument(argv, self.script)
@@ -81,7 +81,7 @@ class Arg:
             argv.insert(self._gap(argv), f"{self.key}={text}")
         else:
             argv = [f"{word.partition('=')[0]}={text}" if self._holds(word) else word for word in argv]
-        return replace(launch, argv=tuple(argv))
+        return launch._replace(argv=tuple(argv))
 
     def _gap(self, argv: list[str]) -> int:
         """Hydra refuses overrides that a flag separates."""
@@ -107,7 +107,7 @@ class Fragment:
 
     def write(self, launch: Launch, text: str) -> Launch:
         argv = (self._pattern.sub(lambda _: self.lead + text, word) for word in launch.argv)
-        return replace(launch, argv=tuple(argv))
+        return launch._replace(argv=tuple(argv))
 
     @property
     def _pattern(self) -> re.Pattern[str]:
@@ -129,7 +129,7 @@ class Word:
         first = _first_argument(launch.argv, self.script) + self.index - 1
         # Another knob's flag may have been put before it.
         at = launch.argv.index(self.old, first) if self.old in launch.argv[first:] else first
-        return replace(launch, argv=(*launch.argv[:at], text, *launch.argv[at + 1 :]))
+        return launch._replace(argv=(*launch.argv[:at], text, *launch.argv[at + 1 :]))
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Variable:
         argv = launch.argv
         if argv and argv[0].rpartition("/")[2] == "env":
             argv = tuple(f"{self.name}={text}" if word.startswith(f"{self.name}=") else word for word in argv)
-        return replace(launch, argv=argv, env={**launch.env, self.name: text})
+        return launch._replace(argv=argv, env={**launch.env, self.name: text})
 
 
 def _first_argument(argv: Sequence[str], word: str, start: int = 0) -> int:

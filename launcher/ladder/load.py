@@ -1,6 +1,5 @@
 """Finds a ladder by path or name, and reads it with whatever it extends."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from launcher.encoding import decode
@@ -46,7 +45,7 @@ def parse_ladder(text: str, source: str, folder: Path, depth: int = 0) -> Ladder
         base = _load(_locate(name, folder, node.where), name, depth + 1)
     elif "ladder" not in keys:
         base = _preset("default")
-    return replace(apply_sections(base, keys), source=source)
+    return apply_sections(base, keys)._replace(source=source)
 
 
 def _preset(name: str) -> Ladder:

@@ -1,7 +1,6 @@
 """A ladder, once it has been read and checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from launcher.diagnosis.catalogue import Signature
@@ -28,10 +27,9 @@ class Change(NamedTuple):
         return {"set": str(self.value), "percent": f"{self.value}%"}.get(self.how, self.how)
 
 
-@dataclass(frozen=True)
-class Rung:
-    changes: Mapping[str, Change] = field(default_factory=dict)
-    env: Mapping[str, str] = field(default_factory=dict)
+class Rung(NamedTuple):
+    changes: Mapping[str, Change] = {}
+    env: Mapping[str, str] = {}
     args: tuple[str, ...] = ()
     wait: float = 0
     when: frozenset[Kind] | None = None
@@ -57,8 +55,7 @@ class Declaration(NamedTuple):
     optional: bool = False  # may match nothing, as in a preset that serves several versions
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     """When an attempt is ended. Times are seconds."""
 
     hang_grace: float = 60
@@ -76,8 +73,7 @@ class Resume(NamedTuple):
     keras: bool = False
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(NamedTuple):
     """One entry under `notify:`: an Apprise URL or a command."""
 
     url: str = ""
@@ -85,11 +81,10 @@ class Notice:
     on: frozenset[str] = frozenset({"success", "rescue", "failure"})
 
 
-@dataclass(frozen=True)
-class Ladder:
+class Ladder(NamedTuple):
     source: str = ""
     rungs: tuple[Rung, ...] = ()
-    knobs: Mapping[str, tuple[Declaration, ...]] = field(default_factory=dict)
+    knobs: Mapping[str, tuple[Declaration, ...]] = {}
     limits: Limits = Limits()
     signatures: tuple[Signature, ...] = ()
     silence: frozenset[str] = frozenset()

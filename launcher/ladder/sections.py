@@ -1,7 +1,6 @@
 """Reads a ladder's top-level keys."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from launcher.diagnosis.catalogue import Signature, Strength, own_signature, shipped
@@ -92,7 +91,7 @@ def _notice(node: Node) -> Notice:
     if "on" not in keys:
         return notice
     events = frozenset(values.choice(item, "`on`", notice.on) for item in keys["on"].one_or_more())
-    return replace(notice, on=events)
+    return notice._replace(on=events)
 
 
 Reader = Callable[[Node, str], Any]
@@ -121,13 +120,12 @@ def apply_sections(base: Ladder, keys: dict[str, Node]) -> Ladder:
     def read(readers: dict[str, Reader]) -> dict[str, Any]:
         return {name: reader(keys[name], f"`{name}`") for name, reader in readers.items() if name in keys}
 
-    own = replace(base, **{"signatures": (), "silence": frozenset(), **read(_OTHERS)})
+    own = base._replace(**{"signatures": (), "silence": frozenset(), **read(_OTHERS)})
     knobs = {**base.knobs, **(parse_declarations(keys["knobs"]) if "knobs" in keys else {})}
-    return replace(
-        own,
+    return own._replace(
         knobs=knobs,
         rungs=parse_rungs(keys["ladder"], knobs) if "ladder" in keys else base.rungs,
-        limits=replace(base.limits, **read(_LIMITS)),
+        limits=base.limits._replace(**read(_LIMITS)),
         signatures=own.signatures + base.signatures,
         silence=own.silence | base.silence,
     )

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from launcher.decision.crowding import others_share
 from launcher.decision.settings import Settings
@@ -18,8 +18,7 @@ _MOST_SHARED = 0.15  # of the card: a desktop's, not another job's
 _MOST_REPEATS = 64
 
 
-@dataclass(frozen=True)
-class Lesson:
+class Lesson(NamedTuple):
     run: str
     knobs: Mapping[str, Value]
     extras: Sequence[int]  # a checksum of each rung's `env` and `args`, which may hold secrets
@@ -58,7 +57,7 @@ def lesson_of(run: Run, ladder: Ladder) -> Lesson:
 def allowed_settings(lesson: Lesson, situation: Situation) -> Settings:
     """Walks today's ladder towards the lesson, taking only rungs that do not go beyond it."""
     settings = Settings(fallbacks=lesson.fallbacks)
-    situation = replace(situation, most_slices=int(lesson.knobs.get(MICRO_BATCHES, 1)))
+    situation = situation._replace(most_slices=int(lesson.knobs.get(MICRO_BATCHES, 1)))
     for number, rung in enumerate(situation.ladder.rungs, 1):
         if (rung.env or rung.args) and _checksum(rung) not in lesson.extras:
             continue

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ class Notebook:
     def write(self, kind: str, lesson: Lesson | None) -> None:
         """None forgets."""
         known = self.read()
-        cards = {name: asdict(each) for name, each in {**known, kind: lesson}.items() if each}
+        cards = {name: each._asdict() for name, each in {**known, kind: lesson}.items() if each}
         try:
             if known or lesson:
                 make_private(self._path.parent)

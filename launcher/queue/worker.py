@@ -71,7 +71,7 @@ class Worker:
         threading.Thread(target=_await_stop, args=(entry.id,), daemon=True).start()
         reservation = _QueueReservation(setup, store, entry.id, me)
         try:
-            carry_out(replace(setup, options=replace(setup.options, run_id=run_id), reservation=reservation))
+            carry_out(setup._replace(options=replace(setup.options, run_id=run_id), reservation=reservation))
         except Exception:
             reason = f"This is a bug in safe-train itself. Please report the end of {output_file(run_id)}."
             store.change(entry.id, lambda e: e.ended_as("failed", reason, LAUNCHER_ERROR))

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +56,7 @@ class Attempter:
         cards = CardWatch(reservation.readings)
         notes = paths.notes(number) if paths else None
         if paths and setup.ladder.resume and setup.ladder.resume.keras:
-            launch = replace(launch, inside={**launch.inside, "keras_backup": str(paths.keras_backup)})
+            launch = launch._replace(inside={**launch.inside, "keras_backup": str(paths.keras_backup)})
         with staged(launch, paths.folder if paths else None) as launch:
             attempt = Attempt(
                 number=number,

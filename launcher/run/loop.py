@@ -2,7 +2,6 @@
 
 import shutil
 import time
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -108,7 +107,7 @@ class Runner:
         if retry.avoid:
             need = self._memory.need()
             self._take_cards(
-                replace(need, avoid=retry.avoid, least_free={**need.least_free, **retry.regained})
+                need._replace(avoid=retry.avoid, least_free={**need.least_free, **retry.regained})
             )
         moved = any(card.key not in retry.avoid for card in reservation.cards)
         wait = max(retry.wait, 0 if moved else min(retry.pause, reservation.wait_left))
@@ -132,7 +131,7 @@ class Runner:
         if attempts or changes:
             self._console.say(f"Attempt {number}: {'; '.join(changes) or 'the same settings'}.")
         launch = make_launch(job, ladder, plan, settings, number)
-        launch = replace(launch, argv=(*launch.argv, *extra))
+        launch = launch._replace(argv=(*launch.argv, *extra))
         return self._attempter.attempt(
             launch, settings, changes, resumption.checkpoint if resumption else None
         )

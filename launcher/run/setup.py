@@ -1,8 +1,8 @@
 """Everything that is settled, and may be refused, before anything starts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from launcher.errors import UserError
 from launcher.gpus.request import make_request
@@ -17,8 +17,7 @@ from launcher.run.options import Options
 from launcher.system import inherited_environment
 
 
-@dataclass(frozen=True)
-class Setup:
+class Setup(NamedTuple):
     options: Options
     job: Job
     ladder: Ladder

@@ -43,7 +43,7 @@ class Allocation:
         self._run_id = options.run_id or run_id_for(job, self._restarts)
         self._policy = read_ticket(self._run_id) if options.run_id else None
         self._stopped_early = False
-        self.setup = replace(setup, options=replace(options, run_id=self._run_id))
+        self.setup = setup._replace(options=replace(options, run_id=self._run_id))
 
     def watch(self, signals: Signals, console: Console) -> Interruption:
         policy, ladder = self._policy, self.setup.ladder

@@ -2,8 +2,8 @@
 
 import queue
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 
 class Meaning(Enum):
@@ -14,8 +14,7 @@ class Meaning(Enum):
     RESIZE = auto()
 
 
-@dataclass(frozen=True)
-class Received:
+class Received(NamedTuple):
     number: int
     meaning: Meaning
     to_group: bool = False  # the job was sent it too, as it is with Ctrl-C

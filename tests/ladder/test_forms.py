@@ -1,6 +1,5 @@
 """A ladder means the same however it was typed or saved, and a wrong one is refused by its line."""
 
-from dataclasses import replace
 
 import pytest
 
@@ -68,7 +67,7 @@ def test_the_name_may_end_in_yml_but_not_both(tmp_path):
     short = load(tmp_path, PLAIN, "safe-train.yml")
     with pytest.raises(UserError, match="Both"):
         load(tmp_path, PLAIN)
-    assert replace(load_ladder("safe-train.yaml", tmp_path), source=short.source) == short
+    assert load_ladder("safe-train.yaml", tmp_path)._replace(source=short.source) == short
 
 
 BOMB = "a: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(

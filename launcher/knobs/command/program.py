@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from launcher.knobs.command.files import is_file, read_start, resolved
 from launcher.knobs.command.installed import console_entry, find_module, site_folders, which
@@ -34,8 +34,7 @@ _MODULE_WRAPPERS = {
 }
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     folder: Path  # where it runs
     args: tuple[str, ...] = ()  # its own arguments
     word: str = ""  # the word of the command that they follow
@@ -45,7 +44,7 @@ class Program:
     shell: str | None = None  # the text, if it is a shell script
     shell_file: Path | None = None
     sealed: str = ""  # what keeps our code from loading inside its Python, if anything
-    assigned: Mapping[str, str] = field(default_factory=dict)  # by `env NAME=VALUE`
+    assigned: Mapping[str, str] = {}  # by `env NAME=VALUE`
     gpus: tuple[int | None, str] | None = None  # what a distributed launcher asks for, and in which words
 
 
@@ -70,7 +69,7 @@ class _Search:
                 rest = _after_python_flags(words[1:])
                 flags = takewhile(lambda word: word.startswith("-"), words[1:])
                 if flag := next(filter(_IGNORES_PYTHONPATH.fullmatch, flags), None):
-                    self._found = replace(self._found, sealed=f"`python {flag}` ignores PYTHONPATH")
+                    self._found = self._found._replace(sealed=f"`python {flag}` ignores PYTHONPATH")
                 python, words = words[0], rest
                 if words[:1] != ("-m",):
                     return self._script(words)
@@ -92,9 +91,9 @@ class _Search:
         assigned = dict(word.split("=", 1) for word in own if re.match(r"[A-Za-z_]\w*=", word))
         self._env |= assigned
         if "PYTHONPATH" in assigned:
-            self._found = replace(self._found, sealed="the command replaces PYTHONPATH")
+            self._found = self._found._replace(sealed="the command replaces PYTHONPATH")
         gpus = self._found.gpus or gpus_asked(wrapper, own)
-        self._found = replace(self._found, assigned={**self._found.assigned, **assigned}, gpus=gpus)
+        self._found = self._found._replace(assigned={**self._found.assigned, **assigned}, gpus=gpus)
         return ("-m", *rest[1:]) if rest[:1] == ("--module",) else rest
 
     def _starts_command(self, words: tuple[str, ...], at: int) -> bool:
@@ -112,7 +111,7 @@ class _Search:
         return which(word, self._found.folder, self._env) is not None
 
     def _with(self, words: tuple[str, ...]) -> Program:
-        return replace(self._found, word="".join(words[:1]), args=words[1:])
+        return self._found._replace(word="".join(words[:1]), args=words[1:])
 
     def _search_path(self) -> list[Path]:
         entries = self._env.get("PYTHONPATH", "").split(os.pathsep)
@@ -129,7 +128,7 @@ class _Search:
             return self._with(words)
         path = Path(os.path.realpath(path)) if os.path.islink(path) else path
         roots = (path.parent, *_own(self._search_path()), self._found.folder)
-        return replace(self._with(words), script=path, roots=roots)
+        return self._with(words)._replace(script=path, roots=roots)
 
     def _module(self, words: tuple[str, ...], python: str, name: str = "") -> Program:
         folder = self._found.folder
@@ -138,30 +137,30 @@ class _Search:
         parts = (name or "".join(words[:1])).split(".")
         for root in (*local, *installed, folder / "src"):
             if path := find_module(root, [*parts, "__main__"]) or find_module(root, parts):
-                return replace(self._with(words), script=path, roots=(root, *_own(local)))
+                return self._with(words)._replace(script=path, roots=(root, *_own(local)))
         return self._with(words)
 
     def _shell(self, words: tuple[str, ...]) -> Program:
         for at, word in enumerate(words):
             if re.fullmatch(r"-[a-z]*c[a-z]*", word):
-                return replace(self._with(words[at + 1 :]), shell="".join(words[at + 1 : at + 2]))
+                return self._with(words[at + 1 :])._replace(shell="".join(words[at + 1 : at + 2]))
             if not word.startswith("-") and word != "pipefail":
                 return self._shell_file(words[at:], resolved(self._found.folder, word))
         return self._found
 
     def _shell_file(self, words: tuple[str, ...], path: Path) -> Program:
         text = read_start(path).decode(errors="replace")
-        return replace(self._with(words), shell=text, shell_file=path if is_file(path) else None)
+        return self._with(words)._replace(shell=text, shell_file=path if is_file(path) else None)
 
     def _executable(self, words: tuple[str, ...]) -> Program:
         folder = self._found.folder
         path = which(words[0], folder, self._env)
         if path and (entry := console_entry(path)):
-            return replace(self._module(words, str(path), entry[0]), function=entry[1])
+            return self._module(words, str(path), entry[0])._replace(function=entry[1])
         path = path or resolved(folder, words[0])
         first_line = read_start(path, 200).partition(b"\n")[0]
         if path.suffix == ".py" or re.match(rb"#!.*(python|uv run)", first_line):
-            return replace(self._script((str(path), *words[1:])), word=words[0])
+            return self._script((str(path), *words[1:]))._replace(word=words[0])
         if path.suffix == ".sh" or re.match(rb"#!.*sh\b", first_line):
             return self._shell_file(words, path)
         return self._with(words)

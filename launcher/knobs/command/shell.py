@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from launcher.knobs.command.files import resolved
@@ -86,7 +86,7 @@ class _State:
             key, equals, text = word.partition("=")
             if origin := self._origin(text if equals else word):
                 variables[key if equals else before] = origin
-        program = replace(program, sealed=program.sealed or self._sealed)
+        program = program._replace(sealed=program.sealed or self._sealed)
         return ShellCall(program, words[-1] in _ALL_ARGUMENTS, variables)
 
     def _destination(self, words: list[str]) -> Path:

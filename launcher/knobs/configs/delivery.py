@@ -7,7 +7,6 @@ does not name the file, or the job must keep seeing its name, the job's reading 
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from launcher.errors import UserError
@@ -39,7 +38,7 @@ def deliver(launch: Launch, spare_folder: Path | None, cleanup: ExitStack) -> La
         for mention in named:
             argv[mention.index] = _word(mention, copy)
     inside = {**launch.inside, "files": orders} if redirect else launch.inside
-    return replace(launch, argv=tuple(argv), inside=inside, edits=())
+    return launch._replace(argv=tuple(argv), inside=inside, edits=())
 
 
 def _current_folder() -> Path:

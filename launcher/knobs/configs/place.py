@@ -1,7 +1,7 @@
 """A setting that lives in a config file."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from launcher.knobs.command import files
@@ -19,7 +19,7 @@ class ConfigKey:
         return f"{shown(self.path)}:{self.line} {self.key}"
 
     def write(self, launch: Launch, text: str) -> Launch:
-        return replace(launch, edits=(*launch.edits, FileEdit(self.path, self.key, self.line, text)))
+        return launch._replace(edits=(*launch.edits, FileEdit(self.path, self.key, self.line, text)))
 
 
 def shown(path: Path) -> str:

@@ -1,7 +1,6 @@
 """Settles each knob: from its declarations if they bind anything, else by discovery."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from launcher.errors import UserError
 from launcher.knobs.amounts import has_number
@@ -79,12 +78,11 @@ def with_limits(knob: Knob, declarations: Sequence[Declaration]) -> Knob:
                     b._replace(min=each.min or b.min, multiple_of=each.multiple_of or b.multiple_of)
                     for b in knob.bindings
                 )
-                knob = replace(knob, bindings=tuple(limited))
+                knob = knob._replace(bindings=tuple(limited))
         return knob
     given = next((each.start for each in declarations if each.start and not each.channel), None)
     number = parse_number(given or "")
-    return replace(
-        knob,
+    return knob._replace(
         start=knob.start if given is None else given if number is None else number,
         min=max((each.min for each in declarations if each.min is not None), default=None),
         multiple_of=max((each.multiple_of for each in declarations if each.multiple_of), default=None),

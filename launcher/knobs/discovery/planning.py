@@ -1,7 +1,6 @@
 """Makes the plan of a job that there is something to read of."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from launcher.knobs.command.program import Program
 from launcher.knobs.discovery.advice import choices
@@ -44,7 +43,7 @@ def _survey(job: Job, program: Program) -> Survey:
         return Survey(job, program)
     except Exception as error:
         # No fault of ours may keep a healthy job from starting.
-        survey = Survey(job, replace(program, script=None, shell=None), files=False)
+        survey = Survey(job, program._replace(script=None, shell=None), files=False)
         survey.warnings.append(f"The job's files could not be searched for knobs: {error!r}")
         return survey
 

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 
 from launcher.errors import UserError
 from launcher.knobs.discovery.advice import as_yaml
@@ -24,7 +23,7 @@ def starter_ladder(job: Job) -> tuple[str, list[str]]:
     default = (PRESETS / "default.yaml").read_text(encoding="utf-8")
     rungs = default[default.index("\nladder:") + 1 :].rstrip()
     ladder = parse_ladder(rungs, "default", job.folder)
-    ladder = replace(ladder, rungs=(*ladder.rungs, Rung({INPUT_SCALE: Change("set", 0.5)})))
+    ladder = ladder._replace(rungs=(*ladder.rungs, Rung({INPUT_SCALE: Change("set", 0.5)})))
     plan = make_plan(ladder, job)
     knobs, remarks = [], []
     for knob in plan.knobs.values():

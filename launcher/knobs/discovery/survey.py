@@ -121,7 +121,7 @@ class Survey:
         args = self.program.args
         names = [Flag("--flagfile").read(args), *(word[1:] for word in args if word.startswith("@"))]
         texts = [read_start(resolved(self.program.folder, name)) for name in names if name]
-        return replace(self.program, args=tuple(b" ".join(texts).decode(errors="replace").split()))
+        return self.program._replace(args=tuple(b" ".join(texts).decode(errors="replace").split()))
 
     def _configs(self, untyped: list[Option], typed: set[str]) -> Iterator[Setting]:
         program, shelf = self.program, self._shelf

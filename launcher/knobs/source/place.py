@@ -1,7 +1,7 @@
 """Places that are changed inside the job's own Python."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -65,4 +65,4 @@ class PassedValue:
 
 
 def _ordered(launch: Launch, edit: Mapping[str, object]) -> Launch:
-    return replace(launch, inside={**launch.inside, "python": [*launch.inside.get("python", ()), edit]})
+    return launch._replace(inside={**launch.inside, "python": [*launch.inside.get("python", ()), edit]})
