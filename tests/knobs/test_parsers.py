@@ -52,6 +52,8 @@ parser.add_subparsers().add_parser("fit", parents=[common])
         ('parser.add_argument("epochs")\nparser.add_argument("batch_size")', "64 64", "16 64"),
         ('parser.add_argument("-b", "--base")\nparser.add_argument("--bs", default=64)', "-b 500", "500 16"),
         ('parser.add_argument("-b", default=64, help="batch size")', "", "16"),
+        ('parser.add_argument("--mb", "--minibatch-size", default=8)', "--mb 64", "16"),
+        (BATCH + 'parser.add_argument("--tb", "--test-batch-size", default=4)', "", "16 4"),
         ('ROWS = 64\nparser.add_argument("--batch_size", default=ROWS)', "", "16"),
     ],
 )
@@ -67,6 +69,11 @@ OTHERS = {
     "a flag that the script overwrites": (
         f"import argparse\nparser = argparse.ArgumentParser()\n{BATCH}args = parser.parse_args()\n"
         "args.batch_size = 64\nsee(args.batch_size)",
+        "-b 8",
+    ),
+    "an overwritten flag in a holder of any name": (
+        f"import argparse\nparser = argparse.ArgumentParser()\n{BATCH}hp = parser.parse_args()\n"
+        "hp.batch_size = 64\nsee(hp.batch_size)",
         "-b 8",
     ),
     "a flag that nothing reads": (

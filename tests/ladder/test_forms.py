@@ -1,6 +1,5 @@
 """A ladder means the same however it was typed or saved, and a wrong one is refused by its line."""
 
-
 import pytest
 
 from launcher.errors import UserError

@@ -37,7 +37,7 @@ def find_batch(survey: Survey) -> Knob:
     """Raises NotFound."""
     if darknet := _darknet(survey):
         return Knob(BATCH_SIZE, (), (darknet[0].count or 1) // (darknet[1].count or 1))
-    named = [each for each in survey.settings if is_batch(each.name) or _is_described(each)]
+    named = [each for each in survey.settings if is_batch(each.name) or _is_described(each, survey)]
     pool = candidates(named, survey.uses(Interest(is_batch, lambda name: bool(_TAKER.fullmatch(name)))))
     # The 32 of `config.get("batch_size", 32)` is of no use if the config has a value of its own.
     pool = [
@@ -109,9 +109,13 @@ def _darknet(survey: Survey) -> tuple[Setting, Setting] | None:
     return None
 
 
-def _is_described(setting: Setting) -> bool:
-    """A flag such as `-b`, whose help says what its name does not."""
-    return len(setting.name) <= 3 and bool(_SAYS_BATCH.match(setting.help))
+def _is_described(setting: Setting, survey: Survey) -> bool:
+    """A flag such as `-b`, whose help or other spelling says what its name does not."""
+    if len(setting.name) > 3 or setting.origin not in (Origin.TYPED, Origin.OPTION):
+        return False
+    flags = (flag for option in survey.options if option.name == setting.name for flag in option.flags)
+    spelled = any(is_batch(flag) and role_of(flag) is not Role.EVALUATION for flag in flags)
+    return spelled or bool(_SAYS_BATCH.match(setting.help))
 
 
 def _is_plausible(candidate: Candidate) -> bool:

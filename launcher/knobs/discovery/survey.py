@@ -140,9 +140,17 @@ class Survey:
             if is_input(each.name)
         ]
         yield from shelf.settings([*filter(None, defaults), *named_configs(program)], Origin.NAMED_CONFIG)
-        for path in self._reading.configs() if self._reading else ():
+        for path in self._configs_in_source(untyped):
             if path not in shelf.files and config_at(program.folder, str(path), ""):
                 yield from shelf.settings([path], Origin.OTHER_CONFIG)
+
+    def _configs_in_source(self, untyped: list[Option]) -> Iterator[Path]:
+        if self._reading:
+            from launcher.knobs.source.config_paths import config_paths
+
+            values = {each.name: each.default for each in untyped} | {s.name: s.text for s in self._typed()}
+            flags = {name: text for name, text in values.items() if text and is_input(name)}
+            yield from config_paths(self._reading.project, self.program.folder, flags)
 
     def _yolo_defaults(self, script: Path) -> Iterator[Setting]:
         """Ultralytics takes any key of its packaged default.yaml as `key=value`."""

@@ -7,24 +7,20 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from launcher.knobs.command.files import is_file, resolved
+from launcher.knobs.command.files import resolved
 from launcher.knobs.command.option import Option, Position
 from launcher.knobs.command.program import Program
-from launcher.knobs.discovery.setting import Distance, Interest, Origin, Setting, Use
+from launcher.knobs.discovery.setting import Interest, Origin, Setting, Use
 from launcher.knobs.places import Variable
 from launcher.knobs.source.module import Module
 from launcher.knobs.source.options import Definition, definitions
 from launcher.knobs.source.project import Project
 from launcher.knobs.source.sites import Kind, Site
 from launcher.knobs.source.suppliers import Suppliers
-from launcher.knobs.source.syntax import argument, callee, defines_flag, dotted, number, string, variable_read
+from launcher.knobs.source.syntax import argument, callee, dotted, number, string, variable_read
 from launcher.knobs.source.tracing import Tracer
 from launcher.knobs.source.traits import traits_of
 
-_CONFIG_NAME = re.compile(
-    r"[^\n*{}]{1,200}\.(jsonc?|json5|ya?ml|toml|ini|cfg|conf|config|gin|pbtxt|prototxt)"
-)
-_WRITES = re.compile(r"dump|save|write|^to_|export|copy|remove|unlink")
 # transformers.TrainingArguments is a dataclass of the library, and its parser makes these flags.
 _TRAINING_ARGUMENTS = {
     "per_device_train_batch_size": "8",
@@ -82,16 +78,6 @@ class Reading:
         """Where the default is written, for a flag that cannot safely be added."""
         return self._defaults.get(option)
 
-    def configs(self) -> Iterator[Path]:
-        """The config files that the source names, other than as a flag's default or an output."""
-        for module, node in self.project.nodes:
-            if self.project.distance(module) is Distance.FAR:
-                continue
-            if _CONFIG_NAME.fullmatch(string(node) or "") and not _is_default_or_output(module, node):
-                folders = (self._program.folder, module.path.parent, module.path.parent.parent)
-                paths = (resolved(folder, _joined(module, node)) for folder in folders)
-                yield from [*filter(is_file, paths)][:1]
-
     def hydra(self) -> tuple[Path, str] | None:
         """The folder and the name of the config, if the script is a Hydra application."""
         for module, call in self.project.calls_of("main"):
@@ -144,31 +130,3 @@ class Reading:
     def _constant(self, module: Module, node: ast.expr) -> str | None:
         sites = self._suppliers.of_name(module, node)[0] if isinstance(node, ast.Name) else []
         return sites[0].literal if len(sites) == 1 else module.literal(node)
-
-
-def _is_default_or_output(module: Module, node: ast.AST) -> bool:
-    parent = module.parents[node]
-    if defines_flag(module.parents[parent] if isinstance(parent, ast.keyword) else parent):
-        return True
-    for outer in module.ancestors(node):
-        name = callee(outer)
-        if _WRITES.search(name):
-            return True
-        if isinstance(outer, ast.Call) and name == "open":
-            modes = [string(each) for each in (*outer.args, argument(outer, "mode"))]
-            return any(re.fullmatch(r"[wax][bt+]?", mode or "") for mode in modes)
-    return False
-
-
-def _joined(module: Module, node: ast.AST) -> str:
-    """With the folders before it in `join(here, "configs", "a.yaml")` or `here / "configs" / "a.yaml"`."""
-    parent = module.parents[node]
-    parts: list[ast.AST] = [node]
-    if isinstance(parent, ast.Call) and callee(parent) in ("join", "Path", "joinpath"):
-        parts = list(parent.args)
-    while isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Div):
-        parts[:1] = [parent.left, parent.right]
-        parent = parent.left
-    if isinstance(parts[0], ast.Call) and callee(parts[0]) == "Path":
-        parts[:1] = parts[0].args
-    return "/".join(filter(None, map(string, parts)))

@@ -136,7 +136,9 @@ class Tracer:
         parsed = any(
             each.name == site.name and each.origin in (Origin.TYPED, Origin.OPTION) for each in self._outside
         )
-        forced = parsed and site.kind is Kind.ATTRIBUTE and site.path[0] in _PARSED and node is site.value
+        forced = (
+            parsed and site.kind is Kind.ATTRIBUTE and node is site.value and self._holds_flags(site.path[0])
+        )
         parent = module.parents[node]
         choice = isinstance(parent, ast.BoolOp | ast.IfExp) or _default(parent) is node
         sometimes = choice or module.is_conditional(node)
@@ -150,6 +152,10 @@ class Tracer:
             inline=site.kind is Kind.ARGUMENT,
             distance=self._project.distance(module),
         )
+
+    def _holds_flags(self, name: str) -> bool:
+        makers = (callee(site.value) for site in self._project.sites_named(name))
+        return name in _PARSED or any(maker.endswith(("_args", "_arguments")) for maker in makers)
 
     def _is_dedicated(self, use: Use, passed: set[ast.AST]) -> bool:
         """The N of `fit(batch_size=N)` is no batch size if it is also the number of examples."""
