@@ -20,7 +20,10 @@ def consequences(attempt: Attempt) -> list[str]:
             "run faster, and a fixed steps_per_epoch sees less data."
         )
     elif ACCUMULATION in knobs:
-        lines.append("The effective batch was kept, by the script's own gradient accumulation.")
+        lines.append(
+            "The effective batch was kept, by the script's own gradient accumulation. "
+            "If the script adds up its steps and does not average them, its loss and gradients are larger."
+        )
     elif any(note.get("topic") == "split" for note in attempt.notes):
         lines.append("The effective batch was kept: each was computed in slices, with one update.")
     if INPUT_SCALE in knobs:
