@@ -5,6 +5,7 @@ import re
 import signal
 import stat
 import time
+from contextlib import suppress
 
 import pexpect
 import psutil
@@ -246,4 +247,8 @@ def test_a_job_whose_folder_or_ladder_has_gone_fails_alone_and_can_be_retried(la
 
 
 def workers(runner):
-    return [child for child in psutil.Process(runner.pid).children() if "python" in child.name()]
+    found = []
+    for child in psutil.Process(runner.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if "python" in child.name() else []
+    return found
