@@ -1,6 +1,6 @@
 """Collects every setting of a job, from its command, its source and its configs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -41,9 +41,11 @@ class Survey:
         self.options = self._reading.options if self._reading else []
         self._shelf = Shelf()
         typed = self._typed()
-        names = {".".join(setting.path) for setting in typed}
-        untyped = [option for option in self.options if option.name not in names and option.width != 0]
-        self.settings = [*typed, *self._defaults(untyped), *self._configs(untyped, names)] if files else typed
+        by_key = {".".join(setting.path): setting for setting in typed}
+        untyped = [option for option in self.options if option.name not in by_key and option.width != 0]
+        self.settings = (
+            [*typed, *self._defaults(untyped), *self._configs(untyped, by_key)] if files else typed
+        )
         self.settings += self._reading.variables if self._reading else []
         self.warnings += self._shelf.warnings
 
@@ -123,7 +125,7 @@ class Survey:
         texts = [read_start(resolved(self.program.folder, name)) for name in names if name]
         return self.program._replace(args=tuple(b" ".join(texts).decode(errors="replace").split()))
 
-    def _configs(self, untyped: list[Option], typed: set[str]) -> Iterator[Setting]:
+    def _configs(self, untyped: list[Option], typed: dict[str, Setting]) -> Iterator[Setting]:
         program, shelf = self.program, self._shelf
         if application := self._reading.hydra() if self._reading else None:
             from launcher.knobs.discovery.hydra import hydra_settings
@@ -140,15 +142,15 @@ class Survey:
             if is_input(each.name)
         ]
         yield from shelf.settings([*filter(None, defaults), *named_configs(program)], Origin.NAMED_CONFIG)
-        for path in self._configs_in_source(untyped):
+        for path in self._configs_in_source(untyped, typed.values()):
             if path not in shelf.files and config_at(program.folder, str(path), ""):
                 yield from shelf.settings([path], Origin.OTHER_CONFIG)
 
-    def _configs_in_source(self, untyped: list[Option]) -> Iterator[Path]:
+    def _configs_in_source(self, untyped: list[Option], typed: Iterable[Setting]) -> Iterator[Path]:
         if self._reading:
             from launcher.knobs.source.config_paths import config_paths
 
-            values = {each.name: each.default for each in untyped} | {s.name: s.text for s in self._typed()}
+            values = {each.name: each.default for each in untyped} | {s.name: s.text for s in typed}
             flags = {name: text for name, text in values.items() if text and is_input(name)}
             yield from config_paths(self._reading.project, self.program.folder, flags)
 
