@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.lab import SAFE_TRAIN, eventually
+from tests.lab import SAFE_TRAIN, alive, eventually
 
 COUNTS = """
     got = []
@@ -101,12 +101,14 @@ def test_an_unfinished_run_goes_on_from_its_rung(lab):
     assert result.each("settings") == [{}, {"batch_size": 4}, {"batch_size": 4}]
 
 
-@pytest.mark.parametrize("size", [200_000, 20_000_000], ids=["in-our-backlog", "holding-up-the-job"])
-@pytest.mark.parametrize("then", ["pass", "time.sleep(600)"], ids=["finished", "running"])
-def test_ctrl_c_gets_through_while_nobody_reads_the_output(lab, size, then):
-    job = lab.job(f"os.write(1, b'x' * 200_000); announce('full'); os.write(1, b'x' * {size}); {then}")
+@pytest.mark.parametrize(
+    "then", ["", "time.sleep(600)", "os.write(1, b'x' * 20_000_000)"], ids=["finished", "running", "held-up"]
+)
+def test_ctrl_c_gets_through_while_nobody_reads_the_output(lab, then):
+    job = lab.job(f"os.write(1, b'x' * 200_000); announce('pid', os.getpid()); {then}")  # fills our stdout
     process = lab.start("--", *job)
-    lab.wait_for("full")
-    time.sleep(0.5)
+    pid = int(lab.wait_for("pid"))
+    if not then:
+        eventually(lambda: not alive(pid))
     eventually(lambda: process.send_signal(signal.SIGINT) or time.sleep(0.3) or process.poll() is not None)
     assert lab.records()[0]["status"] != "running"

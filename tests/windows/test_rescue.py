@@ -18,7 +18,8 @@ def test_a_rescue_through_a_flag_a_file_and_a_constant(lab):
     job = lab.job("""
         DEPTH = 8
         width = json.load(open("настройки 1.json"))["width"]
-        print(f"{option('--batch-size')} {width} {DEPTH}")  # one write, which stderr cannot split in the log
+        # One write, which stderr cannot split in the log.
+        sys.stdout.write(f"{option('--batch-size')} {width} {DEPTH}\\n")
         open("веса 1.h5", "w").write("attempt %d" % ATTEMPT)
         sys.exit(OOM if ATTEMPT == 1 else 0)
     """)
@@ -28,7 +29,7 @@ def test_a_rescue_through_a_flag_a_file_and_a_constant(lab):
     assert [copy.read_text() for copy in lab.home.rglob("веса 1.h5")] == ["attempt 1"]
 
     assert result.record["id"] in lab.run("runs", "--json").out
-    assert "16 64 8" in lab.run("logs").out
+    assert "16 64 8\r\n" in lab.run("logs").out
     assert lab.run("report", "--html", "утро.html").code == 0
     assert "мои опыты 実験" in (lab.folder / "утро.html").read_text(encoding="utf-8")
 
