@@ -54,7 +54,7 @@ def _run(
         from launcher.cli.dry_run import show_dry_run
 
         return show_dry_run(options, command_of(context))
-    from launcher.run.entry import run_command
+    from launcher.cli.run import run_command
 
     return run_command(options, command_of(context))
 

@@ -5,10 +5,10 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from launcher.cli.run import run_command
 from launcher.errors import UserError
-from launcher.output.console import tell
-from launcher.run.entry import run_command
 from launcher.run.options import Options
+from launcher.system.console import tell
 
 _JOB = Path(__file__).parent.parent / "probes" / "demo_job.py"
 _BOUNDED_CPU = {

@@ -15,8 +15,8 @@ from launcher.doctor.framework import check_tensorflow
 from launcher.doctor.machine import check_cards, check_ladder, check_state_folder, check_variables
 from launcher.gpus.request import Request
 from launcher.gpus.reservation import Reservation, Terms
-from launcher.output.console import printable
 from launcher.system import inherited_environment
+from launcher.system.console import printable
 
 
 def command(

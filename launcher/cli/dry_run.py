@@ -1,9 +1,9 @@
 """safe-train --dry-run"""
 
-from launcher.output.console import printable, tell
 from launcher.run.dry_run import describe_run
 from launcher.run.options import Options
 from launcher.run.setup import set_up
+from launcher.system.console import printable, tell
 
 
 def show_dry_run(options: Options, command: list[str]) -> int:

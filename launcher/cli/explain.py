@@ -16,7 +16,7 @@ from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, judge
 from launcher.errors import UserError
 from launcher.ladder.load import load_ladder
-from launcher.output.console import printable
+from launcher.system.console import printable
 
 
 def command(

@@ -8,7 +8,7 @@ from launcher.cli.run_options import Json
 from launcher.gpus.listing import describe_card, survey
 from launcher.gpus.nvml import NoDriver, Nvml
 from launcher.gpus.visible import allowed_cards
-from launcher.output.console import printable, tell
+from launcher.system.console import printable, tell
 
 
 def command(as_json: Json = False) -> None:

@@ -5,13 +5,13 @@ import typer
 from launcher.cli.run_options import command_of
 from launcher.errors import UserError
 from launcher.ladder.load import LOCAL_NAMES
-from launcher.output.console import tell
 from launcher.run.setup import current_job
+from launcher.system.console import tell
 
 
 def command(context: typer.Context) -> None:
     """Write a commented safe-train.yaml for the command after --."""
-    from launcher.knobs.discovery.starter import starter_ladder
+    from launcher.discovery.starter import starter_ladder
 
     job = current_job(command_of(context))
     name = next((name for name in LOCAL_NAMES if (job.folder / name).exists()), LOCAL_NAMES[0])

@@ -7,7 +7,7 @@ import typer
 
 from launcher.cli.show import RunChoice
 from launcher.errors import LAUNCHER_ERROR
-from launcher.output.console import tell
+from launcher.system.console import tell
 
 
 def command(
@@ -18,18 +18,18 @@ def command(
     ] = False,
 ) -> int:
     """Print what a run's attempts printed."""
-    from launcher.history.find import find_id, find_run
-    from launcher.history.follow import read_logs
-    from launcher.history.shelf import Shelf
-    from launcher.report.screen import Screen
-    from launcher.report.words import LABELS
+    from launcher.results.history.find import find_id, find_run
+    from launcher.results.history.follow import read_logs
+    from launcher.results.history.records import Records
+    from launcher.results.report.screen import Screen
+    from launcher.results.report.words import LABELS
 
-    shelf = Shelf()
-    run_id = find_id(shelf, run)
-    if warning := shelf.warning():
+    records = Records()
+    run_id = find_id(records, run)
+    if warning := records.warning():
         tell(warning, "warning")
     screen, code, mid_line = Screen() if sys.stdout.isatty() else None, 0, False
-    for item in read_logs(shelf, run_id, attempt, follow):
+    for item in read_logs(records, run_id, attempt, follow):
         if isinstance(item, bytes):
             if screen:
                 sys.stdout.write(screen.text(item))
@@ -47,7 +47,7 @@ def command(
                 f"Attempt {item.number} of run {run_id}"
                 + (f": {'; '.join(item.changes)}" if item.changes else "")
             )
-    _, brief = find_run(shelf, run_id)
+    _, brief = find_run(records, run_id)
     print(end="\n" * (mid_line and bool(screen)), flush=True)
     if not brief.attempts:
         tell(f"Run {run_id} has made no attempt. {brief.reason}".strip())

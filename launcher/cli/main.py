@@ -15,7 +15,7 @@ def main() -> NoReturn:
         code = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except UserError as error:
-        from launcher.output.console import tell
+        from launcher.system.console import tell
 
         tell(str(error), "bad")
         code = error.exit_code
@@ -55,7 +55,7 @@ def _dispatch(args: list[str]) -> int:
 
         gc.enable()
         return invoke(ours, command)
-    from launcher.run.entry import run_command
+    from launcher.cli.run import run_command
 
     gc.freeze()
     gc.enable()

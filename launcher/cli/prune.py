@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from launcher.errors import LAUNCHER_ERROR, UserError
-from launcher.history.prune import DAY, KEEP, OLDER_THAN
-from launcher.output.console import printable, tell
+from launcher.results.history.prune import DAY, KEEP, OLDER_THAN
+from launcher.system.console import printable, tell
 from launcher.units import format_size, parse_duration, parse_number
 
 
@@ -27,15 +27,15 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
 ) -> int:
     """Remove the records and logs of old runs."""
-    from launcher.history.old_runs import old_runs, remove
-    from launcher.history.shelf import Shelf
-    from launcher.report.words import count
+    from launcher.results.history.old_runs import old_runs, remove
+    from launcher.results.history.records import Records
+    from launcher.results.report.words import count
 
     age = OLDER_THAN if older_than is None else _age(older_than)
     keep = keep if keep is not None else KEEP if older_than is None else 0
-    shelf, sizes, code = Shelf(), [], 0
+    records, sizes, code = Records(), [], 0
     verb = "Would remove" if dry_run else "Removed"
-    for old in old_runs(shelf, age, keep):
+    for old in old_runs(records, age, keep):
         name = old.folder.name + f", with {', '.join(old.checkpoints)}" * bool(old.checkpoints)
         if old.checkpoints and not checkpoints:
             print(printable(f"Kept {name}: this may be the only copy. Add --checkpoints to remove it."))
@@ -53,7 +53,7 @@ def command(
         keep
     )
     print(f"{verb} {count(len(sizes), 'run')} ({format_size(sum(sizes))}) that {policy}.", flush=True)
-    if warning := shelf.warning():
+    if warning := records.warning():
         tell(warning, "warning")
     return code
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from launcher.batch.slurm.policy import DEFAULT_REQUEUES, Policy
+from launcher.batch.slurm.script import Resources
 from launcher.cli.run_options import Json, command_of, with_run_options
 from launcher.cli.submit import Cpus, Extra, Memory, Partition, Requeues, Resumes, Time, read_resources
 from launcher.errors import LAUNCHER_ERROR, UserError
-from launcher.output.console import tell
 from launcher.run.options import Options
-from launcher.slurm.policy import DEFAULT_REQUEUES, Policy
-from launcher.slurm.script import Resources
+from launcher.system.console import tell
 
 if TYPE_CHECKING:
-    from launcher.queue.entry import Entry
-    from launcher.queue.store import Store
+    from launcher.batch.queue.entry import Entry
+    from launcher.batch.queue.store import Store
 
 command = typer.Typer(help="Line up jobs, and run them over all free GPUs.", rich_markup_mode=None)
 
@@ -33,10 +33,10 @@ Ids = Annotated[
 @with_run_options
 def add(context: typer.Context, options: Options) -> int:
     """Add -- COMMAND, with this folder and environment."""
-    from launcher.queue.entry import Order
-    from launcher.queue.settling import forget_old
+    from launcher.batch.queue.entry import Order
+    from launcher.batch.queue.settling import forget_old
+    from launcher.batch.slurm.submission import check
     from launcher.run.setup import current_job
-    from launcher.slurm.submission import check
 
     if options.dry_run:
         from launcher.cli.dry_run import show_dry_run
@@ -84,8 +84,8 @@ def list_jobs(
     watch: Annotated[bool, typer.Option("--watch", help="Keep the table up to date.")] = False,
 ) -> None:
     """List the jobs and what has become of them."""
-    from launcher.queue.listing import as_document, table, tally
-    from launcher.queue.settling import settle
+    from launcher.batch.queue.listing import as_document, table, tally
+    from launcher.batch.queue.settling import settle
 
     store = _store()
     entries = settle(store)
@@ -94,7 +94,7 @@ def list_jobs(
     elif not entries:
         tell("The queue is empty. Add to it with: safe-train queue add -- COMMAND")
     elif watch and sys.stdout.isatty():
-        from launcher.queue.live import LiveTable
+        from launcher.batch.queue.live import LiveTable
 
         with LiveTable(sys.stdout) as live:
             live.show(entries)
@@ -111,7 +111,7 @@ def cancel(
     every: Annotated[bool, typer.Option("--all", help="Every job that has not ended.")] = False,
 ) -> int:
     """Take jobs off the queue, or stop them."""
-    from launcher.queue import actions
+    from launcher.batch.queue import actions
 
     return _for_each(actions.cancel, ids, every, lambda entry: not entry.over)
 
@@ -122,7 +122,7 @@ def retry(
     every: Annotated[bool, typer.Option("--all", help="Every failed or interrupted job.")] = False,
 ) -> int:
     """Queue jobs again. An interrupted one goes on where it was."""
-    from launcher.queue import actions
+    from launcher.batch.queue import actions
 
     return _for_each(actions.retry, ids, every, lambda entry: entry.state in ("failed", "interrupted"))
 
@@ -130,7 +130,7 @@ def retry(
 @command.command()
 def clear(ids: Ids = None) -> int:
     """Forget jobs that have ended, by default all. Their runs and logs stay."""
-    from launcher.queue import actions
+    from launcher.batch.queue import actions
 
     return _for_each(actions.clear, ids, not ids, lambda entry: entry.over)
 
@@ -138,7 +138,7 @@ def clear(ids: Ids = None) -> int:
 def _for_each(
     action: "Callable[[Store, int], str]", ids: list[int] | None, every: bool, fits: "Callable[[Entry], bool]"
 ) -> int:
-    from launcher.queue.settling import settle
+    from launcher.batch.queue.settling import settle
 
     if bool(ids) == every:
         raise UserError("Give either the ids from `safe-train queue list`, or --all.")
@@ -158,12 +158,12 @@ def _for_each(
 
 
 def _drain() -> int:
-    from launcher.queue.runner import Runner
-    from launcher.queue.store import Store
+    from launcher.batch.queue.runner import Runner
+    from launcher.batch.queue.store import Store
 
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
         return Runner(_store(), tell, lambda _: None).run()
-    from launcher.queue.live import LiveTable
+    from launcher.batch.queue.live import LiveTable
 
     with LiveTable(sys.stderr) as live:
         return Runner(Store(lambda text: live.say(text, "warning")), live.say, live.show).run()
@@ -192,8 +192,8 @@ def _detach() -> int:
 
 
 def _submit_all(resources: Resources, dry_run: bool) -> int:
-    from launcher.queue import actions
-    from launcher.queue.settling import settle
+    from launcher.batch.queue import actions
+    from launcher.batch.queue.settling import settle
 
     store, code = _store(), 0
     queued = [entry for entry in settle(store) if entry.state == "queued"]
@@ -213,7 +213,7 @@ def _submit_all(resources: Resources, dry_run: bool) -> int:
 
 
 def _store() -> "Store":
-    from launcher.queue.store import Store
+    from launcher.batch.queue.store import Store
 
     return Store(_warn)
 

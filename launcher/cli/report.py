@@ -10,7 +10,7 @@ import typer
 
 from launcher.cli.run_options import Json
 from launcher.errors import UserError
-from launcher.output.console import tell
+from launcher.system.console import tell
 
 
 def command(
@@ -28,17 +28,18 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Sum up the last night's runs."""
-    from launcher.history.night import find_night, parse_since
-    from launcher.history.shelf import Shelf
-    from launcher.report.terminal import night_text
+    from launcher.batch.queue.unstarted import unstarted_jobs
+    from launcher.results.history.night import find_night, parse_since
+    from launcher.results.history.records import Records
+    from launcher.results.report.terminal import night_text
 
     gc.disable()  # thousands of summaries make no cycles, and looking for them takes time
-    shelf = Shelf()
-    night = find_night(shelf, None if since is None else parse_since(since, datetime.now()))
+    records = Records()
+    night = find_night(records, None if since is None else parse_since(since, datetime.now()), unstarted_jobs)
     if html:
-        from launcher.report.page import night_page
+        from launcher.results.report.page import night_page
 
-        _save(html, night_page(night, shelf, limit))
+        _save(html, night_page(night, records, limit))
     if as_json:
         document = {
             "since": datetime.fromtimestamp(night.since).astimezone().isoformat(timespec="seconds"),
@@ -50,7 +51,7 @@ def command(
         print(json.dumps(document), flush=True)
     elif not html:
         print(night_text(night, limit), flush=True)
-    if warning := shelf.warning():
+    if warning := records.warning():
         tell(warning, "warning")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from launcher.cli.run_options import Json
-from launcher.output.console import tell
+from launcher.system.console import tell
 
 
 def command(
@@ -14,19 +14,19 @@ def command(
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    from launcher.history.find import NO_RUNS
-    from launcher.history.shelf import Shelf
-    from launcher.report.terminal import runs_text
+    from launcher.results.history.find import NO_RUNS
+    from launcher.results.history.records import Records
+    from launcher.results.report.terminal import runs_text
 
-    shelf = Shelf()
-    runs = shelf.newest(limit + 1)
+    records = Records()
+    runs = records.newest(limit + 1)
     if as_json:
         print(json.dumps([vars(brief) for brief in runs[:limit]]))
     elif runs:
         print(runs_text(runs[:limit]), flush=True)
         if len(runs) > limit:
             tell("There are older runs. Raise --limit to see them.")
-    elif not shelf.unreadable:
+    elif not records.unreadable:
         tell(NO_RUNS)
-    if warning := shelf.warning():
+    if warning := records.warning():
         tell(warning, "warning")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from launcher.cli.run_options import Json
-from launcher.output.console import tell
+from launcher.system.console import tell
 
 RunChoice = Annotated[
     str | None,
@@ -16,12 +16,12 @@ RunChoice = Annotated[
 
 def command(run: RunChoice = None, as_json: Json = False) -> None:
     """Show one run: its attempts, causes and changes."""
-    from launcher.history.find import find_run
-    from launcher.history.shelf import Shelf
-    from launcher.report.terminal import run_text
+    from launcher.results.history.find import find_run
+    from launcher.results.history.records import Records
+    from launcher.results.report.terminal import run_text
 
-    shelf = Shelf()
-    found, brief = find_run(shelf, run)
-    print(json.dumps(shelf.record(found.id), indent=2) if as_json else run_text(found, brief), flush=True)
-    if warning := shelf.warning():
+    records = Records()
+    found, brief = find_run(records, run)
+    print(json.dumps(records.record(found.id), indent=2) if as_json else run_text(found, brief), flush=True)
+    if warning := records.warning():
         tell(warning, "warning")

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
+from launcher.batch.slurm.policy import DEFAULT_REQUEUES, Policy
+from launcher.batch.slurm.script import Resources
 from launcher.cli.flags import checked
 from launcher.cli.run_options import command_of, with_run_options
 from launcher.errors import UserError
-from launcher.output.console import tell
 from launcher.record.paths import new_id
 from launcher.run.options import Options
-from launcher.slurm.policy import DEFAULT_REQUEUES, Policy
-from launcher.slurm.script import Resources
+from launcher.system.console import tell
 from launcher.units import MIB, parse_duration, parse_size
 
 Partition = Annotated[str | None, typer.Option(metavar="NAME", help="Slurm's partition.")]
@@ -50,9 +50,9 @@ def command(
     resumes: Resumes = False,
 ) -> None:
     """Run -- COMMAND as a Slurm job, and print the job's id."""
+    from launcher.batch.slurm.submission import Submission, check
+    from launcher.batch.slurm.ticket import output_file
     from launcher.run.setup import current_job
-    from launcher.slurm.submission import Submission, check
-    from launcher.slurm.ticket import output_file
 
     resources = read_resources(partition, time, memory, cpus, extra, Policy(requeues, resumes))
     job = check(current_job(command_of(context)), options)

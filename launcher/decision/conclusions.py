@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from launcher.diagnosis.kinds import Kind
-from launcher.knobs.model import Plan
-from launcher.ladder.model import ACCUMULATION, BATCH_SIZE, INPUT_SCALE, MICRO_BATCHES, Ladder
-from launcher.record.model import Attempt
+from launcher.inside.safe_train_inside.protocol import Note
+from launcher.model.failure import Kind
+from launcher.model.job import Plan
+from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, INPUT_SCALE, Ladder
+from launcher.model.run import Attempt
+from launcher.remedies.table import remedy
 
 
 def effective_batch_kept(attempt: Attempt) -> bool:
@@ -13,22 +15,8 @@ def effective_batch_kept(attempt: Attempt) -> bool:
 
 
 def consequences(attempt: Attempt) -> list[str]:
-    knobs, lines = attempt.position.knobs, []
-    if not effective_batch_kept(attempt):
-        lines.append(
-            "The effective batch was NOT kept. The learning rate is as it was, schedules counted in steps "
-            "run faster, and a fixed steps_per_epoch sees less data."
-        )
-    elif ACCUMULATION in knobs:
-        lines.append(
-            "The effective batch was kept, by the script's own gradient accumulation. "
-            "If the script adds up its steps and does not average them, its loss and gradients are larger."
-        )
-    elif any(note.get("topic") == "split" for note in attempt.notes):
-        lines.append("The effective batch was kept: each was computed in slices, with one update.")
-    if INPUT_SCALE in knobs:
-        lines.append(f"The input was scaled by {knobs[INPUT_SCALE]}, so this is a different experiment.")
-    return lines + [note["say"] for note in attempt.notes if isinstance(note.get("say"), str)]
+    lines = [line for name in attempt.position.knobs for line in remedy(name).consequences(attempt)]
+    return lines + [note.say for note in attempt.noted(Note) if note.say]
 
 
 def what_led_here(attempts: Sequence[Attempt]) -> list[str]:
@@ -58,11 +46,8 @@ def next_steps(attempts: Sequence[Attempt], ladder: Ladder, plan: Plan) -> str:
         )
     if last.kind is not Kind.GPU_OOM:
         return last.advice
-    sizes = {
-        (each.position.knobs.get(BATCH_SIZE), each.position.knobs.get(MICRO_BATCHES))
-        for each in attempts
-        if each.kind is Kind.GPU_OOM
-    }
+    knobs = [each.position.knobs for each in attempts if each.kind is Kind.GPU_OOM]
+    sizes = {(each.get(BATCH_SIZE), *(v for n, v in each.items() if remedy(n).condition)) for each in knobs}
     if BATCH_SIZE in plan.missing and len(sizes) == 1:
         return plan.missing[BATCH_SIZE]
     steps = "a card with more memory, a smaller model or mixed precision"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from launcher.diagnosis.figures import Figures
-from launcher.record.model import CardUse
+from launcher.model.failure import Figures
+from launcher.model.run import CardUse
 
 _CROWDED = 0.5  # of the card, held by others
 _ALONE = 0.1  # up to here it is the desktop and the driver

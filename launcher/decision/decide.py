@@ -1,18 +1,18 @@
 """What follows a failed attempt: a pure function of the ladder and the attempts so far."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 from launcher.decision.crowding import room_to_regain
-from launcher.decision.effects import ignored_batch, most_slices, slices_are_spent, unsplit_reason, without
-from launcher.decision.settings import Settings
-from launcher.decision.sizing import cannot_fit, too_few_slices
-from launcher.decision.steps import PassedOver, Situation, leaves_room_outside, served_kinds, take
-from launcher.diagnosis.kinds import Kind
-from launcher.knobs.model import Plan
-from launcher.ladder.model import BATCH_SIZE, MICRO_BATCHES, Ladder
-from launcher.record.model import Attempt
+from launcher.decision.steps import leaves_room_outside, served_kinds, take
+from launcher.model.failure import Kind
+from launcher.model.job import Plan
+from launcher.model.ladder import ACCUMULATION, Ladder
+from launcher.model.run import Attempt
+from launcher.model.settings import Settings
+from launcher.remedies.remedy import PassedOver, Situation
+from launcher.remedies.table import REMEDIES, remedy
 
 # Where the readings show nothing to wait for, the retries after a busy card are spread out.
 BUSY_PAUSES = (5, 60, 600)
@@ -41,7 +41,7 @@ def decide(
     kind = last.kind or Kind.OTHER
     if not kind.retryable:
         return Stop(f"No retry can help: {kind.meaning}.")
-    situation = Situation(ladder, plan, env, len(last.gpus) or 1, _limit(last), most_slices(last, plan))
+    situation = Situation(ladder, plan, env, len(last.gpus) or 1, attempts)
     if kind in (Kind.GPU_BUSY, Kind.GPU_FAULT):
         decision = _move(attempts, kind, situation)
     else:
@@ -49,12 +49,6 @@ def decide(
     if isinstance(decision, Retry) and sum(each.kind is not Kind.NONE for each in attempts) >= max_attempts:
         return Stop(f"That was the last of {max_attempts} attempts. Allow more with --max-attempts.")
     return decision
-
-
-def _limit(attempt: Attempt) -> float:
-    """The share of its card that the attempt could use: its pool's, or else what was free."""
-    pool = attempt.figures.pool
-    return min([1, *((pool or card.room or card.total) / card.total for card in attempt.cards if card.total)])
 
 
 def _move(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retry | Stop:
@@ -76,20 +70,12 @@ def _move(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retr
 def _descend(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retry | Stop:
     last = attempts[-1]
     settings, remarks = last.position, []
-    if reason := unsplit_reason(last):
-        remarks.append(f"micro_batches had no effect: {reason.rstrip('.')}.")
-        settings = without(settings, MICRO_BATCHES, reason)
-    elif slices_are_spent(attempts) and BATCH_SIZE in situation.plan.knobs:
-        reason = "more slices met the same allocation again"
-        remarks.append(f"micro_batches stays as it is: {reason}.")
-        settings = replace(settings, dropped={**settings.dropped, MICRO_BATCHES: reason})
-    if batch := ignored_batch(attempts, situation.plan):
-        remarks.append(f"The batch size seems to be ignored: the failing tensor still has {batch} rows.")
-        used = settings.fallbacks.get(BATCH_SIZE, 0)
-        if used < len(situation.plan.knobs[BATCH_SIZE].fallbacks):
-            settings = replace(settings, fallbacks={**settings.fallbacks, BATCH_SIZE: used + 1})
-            return Retry(settings, remarks=tuple(remarks))
-        settings = without(settings, BATCH_SIZE, "the job seems to ignore it; name its place under `knobs:`")
+    for each in REMEDIES.values():
+        if each.name in settings.knobs and (review := each.review(settings, situation)):
+            remarks.append(review.remark)
+            settings = review.settings
+            if review.enough:
+                return Retry(settings, remarks=tuple(remarks))
     retry, passed = _next_rung(settings, kind, situation)
     if retry is None:
         return Stop(f"The ladder has no rung left for {kind}.", (*remarks, *passed))
@@ -107,7 +93,7 @@ def _next_rung(settings: Settings, kind: Kind, situation: Situation) -> tuple[Re
     for number, rung in rungs:
         if kind in served_kinds(rung) and (rung.repeat or number not in settings.rungs):
             try:
-                return Retry(take(number, settings, kind, situation), rung.wait), passed
+                return Retry(take(number, settings, situation), rung.wait), passed
             except PassedOver as reason:
                 passed.append(f"Passed over rung {number} ({rung}): {str(reason).rstrip('.')}.")
     return None, passed
@@ -121,10 +107,16 @@ def _leap(failed: Settings, retry: Retry, last: Attempt, situation: Situation) -
         further, _passed = _next_rung(retry.settings, Kind.GPU_OOM, situation)
         if further is None or rung.env or rung.args or rung.wait:
             break
-        more_slices = set(rung.changes) == {MICRO_BATCHES} and further.settings.rungs[-1] == number
-        if more_slices and too_few_slices(failed, retry.settings, last.figures):
+        new, figures = retry.settings, last.figures
+        changed = [
+            remedy(n) for n, value in new.knobs.items() if failed.knobs.get(n) != value and n != ACCUMULATION
+        ]
+        left = prod(each.memory_left(failed, new, figures, situation.plan) for each in changed)
+        if further.settings.rungs[-1] == number and all(
+            remedy(name).too_timid(failed, new, figures) for name in rung.changes
+        ):
             retry = further
-        elif cannot_fit(failed, retry.settings, last.figures, situation.plan):
+        elif figures.overshoot * left > 1:
             retry = further._replace(remarks=("By the failure's own figures, a smaller step could not fit.",))
         else:
             break

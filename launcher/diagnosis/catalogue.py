@@ -2,54 +2,13 @@
 
 import re
 from collections.abc import Collection, Sequence
-from enum import Enum
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from launcher.diagnosis.kinds import Kind
+from launcher.model.failure import Kind, Signature, Strength
 
 GAP = " ... "
-
-
-class Strength(str, Enum):
-    """How much a line proves. docs/failures.md defines each."""
-
-    CAUSE = "cause"
-    FATAL = "fatal"
-    SYMPTOM = "symptom"
-    ECHO = "echo"
-    WARNING = "warning"
-    NOTICE = "notice"
-
-    def __str__(self) -> str:
-        return self.value
-
-    @property
-    def fatal(self) -> bool:
-        """Whether the work that printed the line has failed."""
-        return self in (Strength.CAUSE, Strength.FATAL, Strength.SYMPTOM)
-
-
-class Signature(NamedTuple):
-    """A line matches if it holds one of `phrases`, none of `unless`, and `regex`.
-
-    A phrase is a tuple of pieces, in the form of `comparable`, that must appear in that order.
-    signatures/README.md describes the other fields.
-    """
-
-    name: str
-    kind: Kind
-    strength: Strength
-    advice: str
-    phrases: tuple[tuple[str, ...], ...] = ()
-    regex: str | None = None
-    unless: tuple[str, ...] = ()
-    raised_by: tuple[str, ...] = ()
-    explains: tuple[str, ...] = ()
-    if_alone: Kind | None = None
-    tells: str | None = None
-    own: bool = False
 
 
 def comparable(text: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from enum import Enum
 
-from launcher.diagnosis.catalogue import Strength
+from launcher.model.failure import Strength
 
 
 class Tone(Enum):

@@ -1,6 +1,6 @@
 """What an exit code says by itself, on any platform: a log may come from another machine."""
 
-from launcher.diagnosis.kinds import Kind
+from launcher.model.failure import Kind
 
 _SIGNALS = {
     1: "HUP",

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+
+from launcher.model.failure import Figures
 
 _MIB = 1 << 20
 _SIZE = r"(\d[\d,]{0,25}(?:\.\d{1,9})?) ?([KMGTP]?)(?:i?B|bytes)?"
@@ -29,18 +30,6 @@ _BYTES_PER_ITEM = {"float": 4, "half": 2, "bfloat16": 2, "double": 8, "int32": 4
 _WRAPPED_LINES = 5
 # No training card is this small, so others must have held the rest.
 _SMALLEST_CARD = 512 * _MIB
-
-
-@dataclass(frozen=True)
-class Figures:
-    """Sizes are in bytes. None, or an empty shape, means that the log does not say."""
-
-    requested: int | None = None
-    in_use: int | None = None
-    limit: int | None = None
-    pool: int | None = None
-    shape: tuple[int, ...] = ()
-    in_keras: bool | None = None
 
 
 class MemoryReport:

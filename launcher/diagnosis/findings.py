@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from launcher.diagnosis.catalogue import Signature, Strength
-from launcher.diagnosis.figures import Figures
-from launcher.diagnosis.kinds import Kind
 from launcher.diagnosis.tracebacks import Traceback
+from launcher.model.failure import Figures, Kind, Signature, Strength
 
 # This many lines of progress after an error leave no doubt that the job went on.
 LONG_RUN = 20

@@ -7,8 +7,9 @@ from itertools import compress, count
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from launcher.diagnosis.catalogue import Signature, comparable
+from launcher.diagnosis.catalogue import comparable
 from launcher.diagnosis.lines import clean, split_rank
+from launcher.model.failure import Signature
 
 # The search for literals runs on a skeleton of the text: lower case, without digits and most punctuation.
 # `m` goes too. It ends colour codes, which thus vanish at the speed of `bytes.translate`.

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from launcher.diagnosis.catalogue import Signature, Strength
 from launcher.diagnosis.chatter import Tone, says_recovered, softened, tone
 from launcher.diagnosis.figures import MemoryReport, found_full, pool_size
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit, Moment
-from launcher.diagnosis.kinds import Kind
 from launcher.diagnosis.lines import Splitter, clean, excerpt, split_rank
 from launcher.diagnosis.tracebacks import LANDMARKS, Part, Traceback, TracebackReader
+from launcher.model.failure import Kind, Signature, Strength
 
 if TYPE_CHECKING:
     from launcher.diagnosis.matcher import Matcher

@@ -4,10 +4,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from launcher.diagnosis import exits, weighing
-from launcher.diagnosis.catalogue import Strength
-from launcher.diagnosis.figures import Figures
 from launcher.diagnosis.findings import LONG_RUN, Findings, Hit
-from launcher.diagnosis.kinds import Kind
+from launcher.model.failure import Figures, Kind, Strength
 
 _MOST_EVIDENCE = 4
 _GPU_MEMORY = (Kind.GPU_OOM, Kind.GPU_INIT)

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from launcher.attempt.environment import attempt_environment
 from launcher.diagnosis.catalogue import catalogue
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, judge
@@ -15,7 +14,8 @@ from launcher.doctor.finding import Finding
 from launcher.errors import UserError
 from launcher.gpus.choice import Need
 from launcher.gpus.reservation import Reservation
-from launcher.knobs.model import Launch
+from launcher.model.job import Launch
+from launcher.run.attempt.environment import attempt_environment
 from launcher.system import command_line
 
 _PROBE = Path(__file__).parent.parent / "probes" / "convolution.py"
@@ -34,7 +34,7 @@ def check_tensorflow(python: str, reservation: Reservation, env: Mapping[str, st
     cards = reservation.cards
     launch = Launch((python, str(_PROBE)), _VERBOSE)
     env = attempt_environment(
-        env, launch, run_id="doctor", number=1, visible=reservation.visible(cards), cards=cards, notes=None
+        env, launch, run_id="doctor", number=1, visible=reservation.visible(cards), cards=cards
     )
     try:
         line = command_line(launch.argv, env)

@@ -4,8 +4,9 @@ import re
 
 from launcher.ladder import values
 from launcher.ladder.document import Node
-from launcher.ladder.model import BATCH_SIZE, MEMORY_FRACTION, MICRO_BATCHES, Channel, Declaration
 from launcher.ladder.rungs import RUNG_KEYS
+from launcher.model.ladder import BATCH_SIZE, Channel, Declaration
+from launcher.remedies.table import remedy
 
 CHANNELS: tuple[Channel, ...] = ("flag", "arg", "env", "file", "python")
 BINDING_KEYS = (*CHANNELS, "key", "name", "start", "min", "multiple_of", "optional")
@@ -15,7 +16,7 @@ _PARTNER = {"file": "key", "python": "name"}
 def parse_declarations(node: Node) -> dict[str, tuple[Declaration, ...]]:
     knobs = {}
     for name, (key, value) in node.entries("`knobs`").items():
-        if name in (MEMORY_FRACTION, MICRO_BATCHES):
+        if not remedy(name).bound:
             key.fail(f"safe-train applies `{name}` itself, so it takes no binding. Remove it here.")
         if name in (*RUNG_KEYS, "attempt", "run", "home", "inside") or not re.fullmatch(r"[a-z]\w*", name):
             key.fail(f"`{key.scalar}` cannot name a knob. Choose another word, such as `max_stride`.")

@@ -5,8 +5,8 @@ from pathlib import Path
 from launcher.encoding import decode
 from launcher.errors import UserError, did_you_mean
 from launcher.ladder.document import parse_document
-from launcher.ladder.model import Ladder
 from launcher.ladder.sections import TOP_KEYS, apply_sections
+from launcher.model.ladder import Ladder
 
 MAX_BYTES = 2**20
 MAX_EXTENDS = 10

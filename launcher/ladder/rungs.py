@@ -2,20 +2,11 @@
 
 from collections.abc import Collection
 
-from launcher.diagnosis.kinds import Kind
 from launcher.ladder import values
 from launcher.ladder.document import Node
-from launcher.ladder.model import (
-    ACCUMULATION,
-    BATCH_SIZE,
-    INPUT_SCALE,
-    MEMORY_FRACTION,
-    MICRO_BATCHES,
-    RUNG_KNOBS,
-    Change,
-    Rung,
-)
-from launcher.units import parse_number, parse_percent
+from launcher.model.failure import Kind
+from launcher.model.ladder import ACCUMULATION, Change, Rung
+from launcher.remedies.table import REMEDIES, remedy
 
 RUNG_KEYS = ("env", "args", "wait", "when", "repeat")
 
@@ -23,7 +14,7 @@ RUNG_KEYS = ("env", "args", "wait", "when", "repeat")
 def parse_rungs(node: Node, own_knobs: Collection[str]) -> tuple[Rung, ...]:
     if node.sequence is None:
         node.fail("`ladder` is a list of rungs. Start each with a dash: `- batch_size: 16`. For none: [].")
-    knobs = {*RUNG_KNOBS, *own_knobs} - {ACCUMULATION}
+    knobs = {*REMEDIES, *own_knobs} - {ACCUMULATION}
     return tuple(_rung(item, knobs) for item in node.sequence)
 
 
@@ -69,29 +60,7 @@ def _change(name: str, node: Node) -> Change:
         return Change("halve")
     if word == "double":
         return Change("double")
-    if name in (INPUT_SCALE, MEMORY_FRACTION):
-        return Change("set", _share(name, node))
-    percent = parse_percent(text)
-    if percent is not None and name != MICRO_BATCHES:
-        if percent <= 0:
-            node.fail(f"`{name}: {text}` leaves nothing. Write a percentage above 0, such as 50%.")
-        return Change("percent", percent)
-    if name == BATCH_SIZE:
-        return Change("set", values.count(node, f"`{name}`", ", a percentage such as 50% or `halve`"))
-    if name == MICRO_BATCHES:
-        return Change("set", values.count(node, f"`{name}`", " or `double`"))
-    number = parse_number(text)
-    return Change("set", text if number is None else number)
-
-
-def _share(name: str, node: Node) -> float:
-    text = node.text(f"`{name}`")
-    percent = parse_percent(text)
-    share = parse_number(text) if percent is None else percent / 100
-    if share is None or not 0 < share <= 1:
-        whole = "the original size" if name == INPUT_SCALE else "the card"
-        fix = "Write it like 0.5 or 50%."
-        if percent is None and share is not None and 1 < share <= 100:
-            fix = f"For {share:g}% write {share / 100:g} or {share:g}%."
-        node.fail(f"`{name}` is a share of {whole}, above 0 and at most 1, not `{text}`. {fix}")
-    return float(share)
+    try:
+        return remedy(name).read(text)
+    except ValueError as error:
+        node.fail(str(error))

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from launcher.diagnosis.catalogue import Signature, Strength, own_signature, shipped
+from launcher.diagnosis.catalogue import own_signature, shipped
 from launcher.errors import did_you_mean
 from launcher.ladder import values
 from launcher.ladder.declarations import parse_declarations
 from launcher.ladder.document import Node
-from launcher.ladder.model import Ladder, Notice, Resume
 from launcher.ladder.rungs import parse_rungs
+from launcher.model.failure import Signature, Strength
+from launcher.model.ladder import Ladder, Notice, Resume
 
 
 def _positive(node: Node, what: str) -> float:

@@ -4,9 +4,9 @@ import re
 import shlex
 from collections.abc import Collection
 
-from launcher.diagnosis.kinds import Kind
 from launcher.errors import did_you_mean
 from launcher.ladder.document import Node, key_name
+from launcher.model.failure import Kind
 from launcher.units import parse_duration, parse_number
 
 YES = ("true", "yes", "on")

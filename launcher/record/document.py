@@ -4,10 +4,9 @@ import json
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
-from launcher.decision.settings import Settings
-from launcher.diagnosis.figures import Figures
-from launcher.diagnosis.kinds import Kind
-from launcher.record.model import Attempt, CardUse, Run
+from launcher.model.failure import Figures, Kind
+from launcher.model.run import Attempt, CardUse, Run
+from launcher.model.settings import Settings
 
 FORMAT = 1
 T = TypeVar("T", Run, Attempt, CardUse, Settings, Figures)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from launcher.record.model import Run
+from launcher.model.run import Run
 from launcher.record.paths import RunPaths
 
 # A launcher rewrites its record every minute. The rest allows for NFS's caches and for clocks that differ.

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from launcher.model.run import Run
 from launcher.record.document import to_document
 from launcher.record.files import make_private, write_whole
-from launcher.record.model import Run
 from launcher.record.paths import RunPaths
 from launcher.record.secrets import scrub
 

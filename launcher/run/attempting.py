@@ -1,42 +1,39 @@
 """Makes one attempt and diagnoses it."""
 
 import errno
-import json
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from launcher.attempt.card_watch import CardWatch
-from launcher.attempt.environment import attempt_environment
-from launcher.attempt.interruption import Interruption
-from launcher.attempt.log import Log
-from launcher.attempt.relay import Relay
-from launcher.attempt.supervisor import Supervisor, Watch, cpu_fallback_warning
-from launcher.attempt.watchdog import Ending
 from launcher.decision.crowding import is_crowded
-from launcher.decision.settings import Settings
 from launcher.diagnosis.catalogue import catalogue
-from launcher.diagnosis.kinds import Kind
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, judge
 from launcher.errors import UserError
-from launcher.knobs.launch import public_settings
-from launcher.knobs.model import Launch
-from launcher.knobs.staging import staged
-from launcher.ladder.model import Limits
-from launcher.output.console import Console
-from launcher.record.model import Attempt, now
+from launcher.model.failure import Kind
+from launcher.model.job import Launch
+from launcher.model.ladder import Limits
+from launcher.model.run import Attempt, now
+from launcher.model.settings import Settings
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
+from launcher.run.attempt.card_watch import CardWatch
+from launcher.run.attempt.environment import attempt_environment
+from launcher.run.attempt.interruption import Interruption
+from launcher.run.attempt.log import Log
+from launcher.run.attempt.notes import NoteReader
+from launcher.run.attempt.relay import Relay
+from launcher.run.attempt.supervisor import Supervisor, Watch, cpu_fallback_warning
+from launcher.run.attempt.watchdog import Ending
 from launcher.run.setup import Setup
+from launcher.settings.launch import public_settings
+from launcher.settings.staging import staged
 from launcher.system import oom_kills
+from launcher.system.console import Console
 from launcher.units import format_duration
 
-_ERRAND_SILENCE = 3600
-_MAX_NOTES = 2**16
+_SIDE_COMMAND_SILENCE = 3600
 
 
 @dataclass
@@ -56,7 +53,7 @@ class Attempter:
         cards = CardWatch(reservation.readings)
         notes = paths.notes(number) if paths else None
         if paths and setup.ladder.resume and setup.ladder.resume.keras:
-            launch = launch._replace(inside={**launch.inside, "keras_backup": str(paths.keras_backup)})
+            launch = launch._replace(orders=launch.orders.but(backup=str(paths.keras_backup)))
         with staged(launch, paths.folder if paths else None) as launch:
             attempt = Attempt(
                 number=number,
@@ -77,20 +74,32 @@ class Attempter:
                 run_id=run.id,
                 number=number,
                 visible=reservation.visible(reservation.cards),
-                cards=reservation.readings() if launch.inside else reservation.cards,
+                cards=reservation.readings() if launch.orders else reservation.cards,
                 notes=notes,
             )
-            self._run(attempt, launch.argv, env, cards)
-        attempt.notes = _read_notes(notes) if launch.inside and notes else []
+            with NoteReader(notes, attempt) as reader:
+                self._run(attempt, launch.argv, env, cards, reader)
         return attempt
 
-    def _run(self, attempt: Attempt, argv: tuple[str, ...], env: dict[str, str], cards: CardWatch) -> None:
+    def _run(
+        self,
+        attempt: Attempt,
+        argv: tuple[str, ...],
+        env: dict[str, str],
+        cards: CardWatch,
+        notes: NoteReader,
+    ) -> None:
         ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
+
+        def heartbeat() -> None:
+            notes.read()
+            self.recorder.keep_fresh()
+
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
         relay = Relay(
             self.console, self.console.stdout, log, lambda: catalogue(ladder.signatures, ladder.silence)
         )
-        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, self.recorder.keep_fresh)
+        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, heartbeat)
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
         try:
@@ -143,12 +152,12 @@ class Attempter:
             Ending.SIGNATURE if self.setup.ladder.limits.stop_on_signature and scanner.first_fatal else None
         )
 
-    def errand(self, argv: Sequence[str]) -> str | None:
+    def side_command(self, argv: Sequence[str]) -> str | None:
         """Runs a command of the ladder's under the same supervision. Returns what went wrong, if anything."""
         run, console = self.recorder.run, self.console
         names = {"SAFE_TRAIN_RUN": run.id, "SAFE_TRAIN_ATTEMPT": str(len(run.attempts) + 1)}
         relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), tuple)
-        limits = Limits(stop_grace=self.setup.ladder.limits.stop_grace, stall_timeout=_ERRAND_SILENCE)
+        limits = Limits(stop_grace=self.setup.ladder.limits.stop_grace, stall_timeout=_SIDE_COMMAND_SILENCE)
         watch = Watch(limits, CardWatch(list), self.deadline, False, self.recorder.keep_fresh)
         try:
             family = Supervisor(watch, relay, self.interruption, console).run(
@@ -172,17 +181,3 @@ def _cannot_start(program: str, error: OSError) -> UserError:
         return UserError(f"{program}: command not found. {hint}", 127)
     hint = f" Try `python {program}`." if program.endswith(".py") else ""
     return UserError(f"{program}: cannot be run ({error.strerror}).{hint}", 126)
-
-
-def _read_notes(path: Path) -> list[dict[str, Any]]:
-    """Each once, in the order in which they were last written."""
-    notes = []
-    with suppress(OSError):
-        with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - _MAX_NOTES, 0))
-            lines = file.read().splitlines()
-        path.unlink()
-        for line in reversed(dict.fromkeys(reversed(lines))):
-            with suppress(ValueError):
-                notes.append(json.loads(line))
-    return [note for note in notes if isinstance(note, dict)]

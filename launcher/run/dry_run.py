@@ -4,18 +4,18 @@ import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 
-from launcher.attempt.environment import attempt_environment, with_defaults
-from launcher.decision.settings import Settings
-from launcher.decision.steps import PassedOver, Situation, served_kinds, take
-from launcher.diagnosis.kinds import Kind
-from launcher.knobs.launch import describe_changes, make_launch
-from launcher.knobs.model import Launch, Plan
-from launcher.ladder.model import BATCH_SIZE, MICRO_BATCHES
-from launcher.output.console import tell
+from launcher.decision.steps import served_kinds, take
+from launcher.model.job import Launch, Plan
+from launcher.model.settings import Settings
 from launcher.record.secrets import mask_command
+from launcher.remedies.remedy import PassedOver, Situation
+from launcher.remedies.table import remedy
+from launcher.run.attempt.environment import attempt_environment, with_defaults
 from launcher.run.narration import describe_cards
 from launcher.run.remembering import Memory
 from launcher.run.setup import Setup
+from launcher.settings.launch import describe_changes, make_launch
+from launcher.system.console import tell
 
 _MOST_REPEATS = 12
 
@@ -31,16 +31,14 @@ def describe_run(setup: Setup) -> Iterator[str]:
     else:
         yield describe_cards(reservation, cards)
     visible = reservation.visible(cards)
-    env = attempt_environment(
-        job.env, Launch(job.argv), run_id="ID", number=1, visible=visible, cards=cards, notes=None
-    )
+    env = attempt_environment(job.env, Launch(job.argv), run_id="ID", number=1, visible=visible, cards=cards)
     yield "Environment: " + " ".join(
         f"{name}={text}" for name, text in env.items() if job.env.get(name) != text
     )
     yield from _knobs(setup.plan)
-    remembered, teacher = memory.recall(cards)
+    remembered, source_run = memory.recall(cards)
     if changes := describe_changes(setup.ladder, setup.plan, Settings(), remembered):
-        yield f"Remembered from run {teacher}, unless --fresh: {'; '.join(changes)}"
+        yield f"Remembered from run {source_run}, unless --fresh: {'; '.join(changes)}"
     yield f"Ladder: {setup.ladder.source}. Each rung keeps the changes of those taken before it."
     yield from _rungs(setup, len(cards) or 1)
 
@@ -57,23 +55,21 @@ def _knobs(plan: Plan) -> Iterator[str]:
 
 def _rungs(setup: Setup, gpus: int) -> Iterator[str]:
     job, ladder, plan = setup.job, setup.ladder, setup.plan
-    batch = plan.knobs[BATCH_SIZE].start if BATCH_SIZE in plan.knobs else None
-    slices = batch if isinstance(batch, int) and batch > 1 else 2**_MOST_REPEATS
-    situation = Situation(ladder, plan, with_defaults(job.env), gpus, most_slices=slices)
+    situation = Situation(ladder, plan, with_defaults(job.env), gpus)
     settings = Settings()
     for number, rung in enumerate(ladder.rungs, 1):
         yield f"  {number}. {rung}  [for {', '.join(sorted(served_kinds(rung)))}]"
         steps = [settings]
         try:
             while len(steps) <= (_MOST_REPEATS if rung.repeat and rung.changes else 1):
-                steps.append(take(number, steps[-1], Kind.GPU_INIT, situation))
+                steps.append(take(number, steps[-1], situation))
         except PassedOver as reason:
             if len(steps) == 1:
                 yield f"       passed over: {reason}"
                 continue
-        if set(rung.changes) == {MICRO_BATCHES}:
-            series = ", ".join(str(step.knobs.get(MICRO_BATCHES, 1)) for step in steps[1:])
-            yield f"       micro_batches {series}: only if the failure is inside Keras's own step"
+        if len(rung.changes) == 1 and (only := remedy(*rung.changes)).condition:
+            series = ", ".join(str(step.knobs.get(only.name, 1)) for step in steps[1:])
+            yield f"       {only.name} {series}: {only.condition}"
             continue
         for before, after in pairwise(steps):
             yield f"       {'; '.join(describe_changes(ladder, plan, before, after)) or 'only waits'}"

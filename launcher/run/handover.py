@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from launcher.checkpoints.protect import NoRoom, copy_aside
-from launcher.checkpoints.resume import as_argument, failed_to_load, newest_whole, written_since
-from launcher.checkpoints.search import SEARCH_SECONDS, find_written, matches, named_paths
-from launcher.diagnosis.kinds import Kind
 from launcher.errors import CannotRetry
-from launcher.knobs.launch import numbered
-from launcher.output.console import Console
-from launcher.record.model import Attempt
+from launcher.model.failure import Kind
+from launcher.model.run import Attempt
 from launcher.record.paths import home
 from launcher.record.recorder import Recorder
 from launcher.run.attempting import Attempter
+from launcher.run.checkpoints.protect import NoRoom, copy_aside
+from launcher.run.checkpoints.resume import as_argument, failed_to_load, newest_whole, written_since
+from launcher.run.checkpoints.search import SEARCH_SECONDS, find_written, matches, named_paths
 from launcher.run.setup import Setup
+from launcher.settings.launch import numbered
+from launcher.system.console import Console
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Handover:
         number = len(self.recorder.run.attempts) + 1
         argv = [numbered(word, number) for word in self.setup.ladder.before_retry]
         self.console.say(f"Running before_retry: {argv[0]}")
-        problem = self.attempter.errand(argv)
+        problem = self.attempter.side_command(argv)
         self.check()
         if problem:
             raise CannotRetry(f"The ladder's `before_retry` failed: {problem}", "Mend it, or remove it.")

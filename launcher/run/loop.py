@@ -5,25 +5,25 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from launcher.attempt.environment import with_defaults
-from launcher.attempt.interruption import Interruption
-from launcher.attempt.watchdog import Ending
 from launcher.decision.conclusions import consequences, effective_batch_kept, next_steps, what_led_here
 from launcher.decision.decide import Retry, Stop, decide
-from launcher.decision.settings import Settings
-from launcher.diagnosis.kinds import Kind
 from launcher.errors import CannotRetry, UserError
 from launcher.gpus.choice import Need
-from launcher.knobs.launch import describe_changes, make_launch, numbered
-from launcher.output.console import Console, Tone
-from launcher.record.model import Attempt, Run, Status, now
+from launcher.model.failure import Kind
+from launcher.model.run import Attempt, Run, Status, now
+from launcher.model.settings import Settings
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
+from launcher.run.attempt.environment import with_defaults
+from launcher.run.attempt.interruption import Interruption
+from launcher.run.attempt.watchdog import Ending
 from launcher.run.attempting import Attempter
 from launcher.run.narration import describe_cards, describe_failure, summary
 from launcher.run.opening import open_run
 from launcher.run.remembering import Memory
 from launcher.run.setup import Setup
+from launcher.settings.launch import describe_changes, make_launch, numbered
+from launcher.system.console import Console, Tone
 from launcher.system.events import Interrupted
 from launcher.units import format_duration
 
@@ -86,11 +86,13 @@ class Runner:
             last = self._run.attempts[-1]
             self._console.say(f"Going on with run {self._run.id}, after its attempt {last.number}.")
             return self._decide() if last.kind and last.kind.retryable else Retry(last.position)
-        settings, teacher = self._memory.recall(self._setup.reservation.cards)
+        settings, source_run = self._memory.recall(self._setup.reservation.cards)
         if not settings.rungs:
             return Retry(settings)
-        self._run.remarks.append(f"It started at the settings that run {teacher} needed; --fresh would not.")
-        return Retry(settings, remarks=(f"Remembered from run {teacher}. Use --fresh to start as typed.",))
+        self._run.remarks.append(
+            f"It started at the settings that run {source_run} needed; --fresh would not."
+        )
+        return Retry(settings, remarks=(f"Remembered from run {source_run}. Use --fresh to start as typed.",))
 
     def _decide(self) -> Retry | Stop:
         setup, attempts = self._setup, self._run.attempts

@@ -6,7 +6,7 @@ from typing import Any
 
 from launcher.gpus.cards import Card
 from launcher.gpus.reservation import Reservation
-from launcher.record.model import Attempt, Run
+from launcher.model.run import Attempt, Run
 from launcher.units import format_duration
 
 

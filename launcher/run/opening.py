@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from launcher import __version__
-from launcher.diagnosis.kinds import Kind
+from launcher.model.failure import Kind
+from launcher.model.run import Run, now
 from launcher.record.document import from_json
-from launcher.record.model import Run, now
 from launcher.record.paths import RunPaths, new_id
 from launcher.record.secrets import mask_command
 from launcher.run.setup import Setup

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from launcher.attempt.environment import with_defaults
-from launcher.decision.settings import Settings
-from launcher.decision.steps import Situation
 from launcher.gpus.cards import Card
 from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
-from launcher.lessons.fingerprint import fingerprint
-from launcher.lessons.lesson import allowed_settings, card_kind, lesson_of, teaches
-from launcher.lessons.notebook import Notebook
-from launcher.record.model import Run
+from launcher.model.run import Run
+from launcher.model.settings import Settings
 from launcher.record.paths import home
+from launcher.remedies.remedy import Situation
+from launcher.run.attempt.environment import with_defaults
+from launcher.run.lessons.fingerprint import fingerprint
+from launcher.run.lessons.lesson import allowed_settings, card_kind, lesson_of, teaches
+from launcher.run.lessons.store import LessonFile
 from launcher.run.setup import Setup
 
 
@@ -19,8 +19,8 @@ class Memory:
     def __init__(self, setup: Setup, warn: Callable[[str, str], None]) -> None:
         self._setup = setup
         # Taken now, since the files may be edited while the job runs.
-        self._notebook = Notebook(home() / "lessons" / f"{fingerprint(setup.job, setup.plan)}.json", warn)
-        self._lessons = {} if setup.options.fresh else self._notebook.read()
+        self._file = LessonFile(home() / "lessons" / f"{fingerprint(setup.job, setup.plan)}.json", warn)
+        self._lessons = {} if setup.options.fresh else self._file.read()
 
     def need(self) -> Need:
         """The user's --min-free, or else what the job is known to need on each card."""
@@ -44,6 +44,6 @@ class Memory:
         """From a run that succeeded."""
         last = run.attempts[-1]
         if not last.settings and self._setup.options.fresh:
-            self._notebook.write(card_kind(last.cards), None)
+            self._file.write(card_kind(last.cards), None)
         elif last.settings and teaches(run):
-            self._notebook.write(card_kind(last.cards), lesson_of(run, self._setup.ladder))
+            self._file.write(card_kind(last.cards), lesson_of(run, self._setup.ladder))

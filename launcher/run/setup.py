@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from launcher.discovery.plan import make_plan
 from launcher.errors import UserError
 from launcher.gpus.request import make_request
 from launcher.gpus.reservation import Reservation, Terms
 from launcher.gpus.visible import growth_mistake
-from launcher.knobs.model import Job, Plan
-from launcher.knobs.plan import make_plan
 from launcher.ladder.load import load_ladder
-from launcher.ladder.model import Ladder
+from launcher.model.job import Job, Plan
+from launcher.model.ladder import Ladder
 from launcher.record.secrets import secret_values
 from launcher.run.options import Options
 from launcher.system import inherited_environment

@@ -61,7 +61,8 @@ def train(args):
 
 def time_steps(args):
     """Seconds per example. The ways take turns, so that other load falls on all alike."""
-    from safe_train_inside import slicing
+    from safe_train_inside.frameworks.keras import install
+    from safe_train_inside.protocol import Orders
 
     def stepper(batch):
         model, data = new_model(), next(iter(batches(batch, batch)))
@@ -76,7 +77,7 @@ def time_steps(args):
         return step
 
     ways = {str(batch): stepper(batch) for batch in [args.batch_size, *args.beside]}
-    slicing.install({"micro_batches": args.time_slices})
+    install(Orders(settings={"micro_batches": args.time_slices}))
     ways["split"] = stepper(args.batch_size)
     rounds = [{name: step() for name, step in ways.items()} for _ in range(args.rounds)]
     return {

@@ -4,10 +4,10 @@ import os
 import pytest
 import yaml
 
-from launcher.knobs.configs.document import Document
-from launcher.knobs.configs.edit import FileEdit
-from launcher.knobs.configs.read import Entry, Unreadable, included, read_config
-from launcher.knobs.configs.rewrite import rewritten
+from launcher.model.job import FileEdit
+from launcher.settings.configs.document import Document
+from launcher.settings.configs.read import Entry, Unreadable, included, read_config
+from launcher.settings.configs.rewrite import rewritten
 from tests.configs.samples import SAMPLES
 
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from launcher.knobs.configs.document import Document
-from launcher.knobs.configs.edit import FileEdit
-from launcher.knobs.configs.rewrite import rewritten
-from launcher.knobs.configs.tree import Unreadable
+from launcher.model.job import FileEdit
+from launcher.settings.configs.document import Document
+from launcher.settings.configs.rewrite import rewritten
+from launcher.settings.configs.tree import Unreadable
 from tests.configs.samples import SAMPLES
 
 TEXTS = ["32", "a b", "é😀", 'q"\\', "it's", "# x", "// y", "a: [1", "{", "k = 1", "true", "two\nlines", ""]

@@ -8,13 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from launcher.decision.decide import Retry, decide
-from launcher.decision.settings import Settings
-from launcher.diagnosis.figures import Figures
-from launcher.diagnosis.kinds import Kind
-from launcher.knobs.model import Binding, Knob, Plan
-from launcher.knobs.places import Flag
 from launcher.ladder.load import parse_ladder
-from launcher.record.model import Attempt, CardUse
+from launcher.model.failure import Figures, Kind
+from launcher.model.job import Binding, Knob, Plan
+from launcher.model.run import Attempt, CardUse
+from launcher.model.settings import Settings
+from launcher.settings.places import Flag
 
 OOM, INIT, HOST = Kind.GPU_OOM, Kind.GPU_INIT, Kind.HOST_OOM
 GROWTH = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}

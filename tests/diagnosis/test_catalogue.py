@@ -1,9 +1,9 @@
 import pytest
 
-from launcher.diagnosis.catalogue import Strength, catalogue, own_signature, shipped
-from launcher.diagnosis.kinds import Kind
+from launcher.diagnosis.catalogue import catalogue, own_signature, shipped
 from launcher.diagnosis.matcher import Matcher
 from launcher.diagnosis.tracebacks import LANDMARKS
+from launcher.model.failure import Kind, Strength
 from tests.diagnosis.samples import BUG, CUDNN_VERSION, TORCH_OOM, kind, progress, scan, traceback, verdict
 
 FACTS = ("no-gpu", "on-gpu", "free-memory", "sigkill", "peer", "interrupt", "driver")

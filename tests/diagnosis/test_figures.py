@@ -1,6 +1,6 @@
 import pytest
 
-from launcher.diagnosis.figures import Figures
+from launcher.model.failure import Figures
 from tests.diagnosis.samples import (
     BUG,
     CUDNN_HANDLE,

@@ -6,10 +6,10 @@ import tracemalloc
 
 import pytest
 
-from launcher.diagnosis.catalogue import Strength, catalogue, own_signature
-from launcher.diagnosis.kinds import Kind
+from launcher.diagnosis.catalogue import catalogue, own_signature
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, judge
+from launcher.model.failure import Kind, Strength
 from tests.diagnosis.samples import (
     ALLOCATOR_WARNING,
     BUG,

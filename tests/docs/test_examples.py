@@ -9,12 +9,12 @@ import pytest
 import yaml
 
 from launcher.cli.flags import FLAGS
-from launcher.diagnosis.catalogue import Strength
 from launcher.ladder.declarations import BINDING_KEYS
 from launcher.ladder.load import PRESETS, parse_ladder
-from launcher.ladder.model import RUNG_KNOBS
 from launcher.ladder.rungs import RUNG_KEYS
 from launcher.ladder.sections import TOP_KEYS
+from launcher.model.failure import Strength
+from launcher.remedies.table import REMEDIES
 from tests.lab import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,7 +49,7 @@ def test_the_first_example_rescues_a_job_as_described(lab):
 def test_the_schema_has_the_parsers_keys():
     definitions = SCHEMA["definitions"]
     assert set(SCHEMA["properties"]) == set(TOP_KEYS)
-    assert set(definitions["rung"]["properties"]) == {*RUNG_KEYS, *RUNG_KNOBS}
+    assert set(definitions["rung"]["properties"]) == {*RUNG_KEYS, *REMEDIES}
     assert set(definitions["binding"]["properties"]) == set(BINDING_KEYS)
     assert definitions["signature"]["properties"]["strength"]["enum"] == [each.value for each in Strength]
 

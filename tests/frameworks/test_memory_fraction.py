@@ -118,7 +118,7 @@ def test_pytorch_is_capped_when_it_starts_cuda(lab):
         torch._C._cuda_getDeviceCount = torch.cuda.device_count = lambda: 2
         torch._C._cuda_setMemoryFraction = lambda fraction, card: print(fraction, card)
         torch.cuda._cudart = object()
-        torch.cuda._queued_calls[:] = [c for c in torch.cuda._queued_calls if "torch" not in c[0].__module__]
+        torch.cuda._queued_calls[:] = [c for c in torch.cuda._queued_calls if c[0].__module__[:5] != "torch"]
         torch.cuda.init()
         torch.cuda.set_per_process_memory_fraction(0.9, 1)
         torch.cuda.set_per_process_memory_fraction(0.2, device=0)

@@ -42,7 +42,7 @@ def test_a_fit_goes_on_where_it_broke_off(keras, subtests):
 def test_the_first_format_is_still_read(monkeypatch):
     pytest.importorskip("numpy")
     monkeypatch.setattr(sys, "path", [str(ROOT / "launcher" / "inside"), *sys.path])
-    from safe_train_inside.backup.store import load
+    from safe_train_inside.frameworks.keras.backup.store import load
 
     backup = load(ROOT / "tests" / "fixtures" / "keras-backup-1.npz")
     assert (backup.facts["next_epoch"], backup.facts["finished"]) == (2, True)

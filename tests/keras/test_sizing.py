@@ -2,16 +2,16 @@
 
 import pytest
 
-from launcher.decision.settings import Settings
-from launcher.decision.sizing import too_few_slices
-from launcher.diagnosis.figures import Figures
+from launcher.model.failure import Figures
+from launcher.model.settings import Settings
+from launcher.remedies.micro_batches import MicroBatches
 
 
 def leap(slices, shape=(), needed=101):
     failed = Settings({"micro_batches": slices} if slices > 1 else {})
     figures = Figures(requested=needed, in_use=0, limit=100, shape=shape)
     new = slices * 2
-    while too_few_slices(failed, Settings({"micro_batches": new}), figures):
+    while MicroBatches().too_timid(failed, Settings({"micro_batches": new}), figures):
         new *= 2
     return new
 

@@ -3,9 +3,9 @@
 import textwrap
 from pathlib import Path
 
-from launcher.knobs.model import Job
-from launcher.knobs.plan import make_plan
+from launcher.discovery.plan import make_plan
 from launcher.ladder.load import load_ladder
+from launcher.model.job import Job
 from tests.lab import OOM, PYTHON
 
 # Stands in for the frameworks. It lives outside the project, as they do.

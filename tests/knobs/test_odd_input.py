@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from launcher.knobs.model import Job, Launch
-from launcher.knobs.plan import make_plan
-from launcher.knobs.source.project import MOST_FILES
+from launcher.discovery.plan import make_plan
+from launcher.discovery.source.project import MOST_FILES
 from launcher.ladder.load import load_ladder
+from launcher.model.job import Job, Launch
 from tests.knobs.scripts import plan_of
 
 
@@ -122,7 +122,7 @@ def test_fuzz(lab, seed):
         plan = make_plan(ladder, job)
         assert "Error(" not in str((plan.warnings, plan.missing)), (source, job.argv)
         for binding in (each for knob in plan.knobs.values() for each in knob.bindings):
-            for edit in binding.place.write(Launch(job.argv), "4").inside.get("python", ()):
+            for edit in binding.place.write(Launch(job.argv), "4").orders.constants:
                 if "flag" in edit:
                     continue
                 line = source.split("\n")[edit["line"] - 1]

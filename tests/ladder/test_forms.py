@@ -4,7 +4,7 @@ import pytest
 
 from launcher.errors import UserError
 from launcher.ladder.load import load_ladder, preset_names
-from launcher.ladder.model import Change
+from launcher.model.ladder import Change
 
 PLAIN = """\
 ladder:

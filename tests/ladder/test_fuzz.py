@@ -11,9 +11,9 @@ from launcher.encoding import decode
 from launcher.errors import UserError
 from launcher.ladder.declarations import BINDING_KEYS
 from launcher.ladder.load import PRESETS, parse_ladder
-from launcher.ladder.model import RUNG_KNOBS
 from launcher.ladder.rungs import RUNG_KEYS
 from launcher.ladder.sections import TOP_KEYS
+from launcher.remedies.table import REMEDIES
 from launcher.units import parse_duration, parse_size
 
 WORDS = [
@@ -34,7 +34,7 @@ WORDS = [
 ]
 OTHER_KEYS = ["kind", "text", "regex", "strength", "checkpoint", "url", "command", "on", "<<"]
 scalars = st.none() | st.integers() | st.floats() | st.sampled_from(WORDS) | st.text(max_size=6)
-keys = st.sampled_from([*RUNG_KNOBS, *RUNG_KEYS, *BINDING_KEYS, *OTHER_KEYS])
+keys = st.sampled_from([*REMEDIES, *RUNG_KEYS, *BINDING_KEYS, *OTHER_KEYS])
 trees = st.recursive(
     scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3)
 )

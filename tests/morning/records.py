@@ -5,10 +5,10 @@ import os
 import time
 from datetime import datetime
 
-from launcher.decision.settings import Settings
-from launcher.diagnosis.kinds import Kind
+from launcher.model.failure import Kind
+from launcher.model.run import Attempt, CardUse, Run
+from launcher.model.settings import Settings
 from launcher.record.document import to_document
-from launcher.record.model import Attempt, CardUse, Run
 
 HOUR, DAY = 3600, 86400
 HOSTILE = (

@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 
 from launcher.errors import UserError
-from launcher.history.night import parse_since
-from launcher.history.shelf import Shelf
+from launcher.results.history.night import parse_since
+from launcher.results.history.records import Records
 from tests.lab import OOM, SAFE_TRAIN, eventually
 from tests.morning.records import DAY, HOSTILE, HOUR, make_run, shelve
 
@@ -102,7 +102,7 @@ def test_no_runs_yet(lab):
 )
 def test_outcomes(home, fields, outcome):
     shelve(home, make_run(**{"kinds": ["gpu_oom", "none"]} | fields))
-    assert Shelf().summary("r1").outcome == outcome
+    assert Records().summary("r1").outcome == outcome
 
 
 def test_the_report_covers_all_that_ended_in_the_night_or_has_yet_to(lab):
@@ -191,10 +191,10 @@ def test_a_damaged_record_is_passed_over(home, damage):
     shelve(home, make_run("good"))
     record = shelve(home, make_run("bad")) / "record.json"
     record.write_text(record.read_text().replace(*damage))
-    shelf = Shelf()
-    assert [brief.id for brief in shelf.newest(9)] == [brief.id for brief in shelf.since(0)] == ["good"]
-    assert shelf.unreadable == {"bad": "it is damaged"}
-    assert shelf.run("bad") is None
+    records = Records()
+    assert [brief.id for brief in records.newest(9)] == [brief.id for brief in records.since(0)] == ["good"]
+    assert records.unreadable == {"bad": "it is damaged"}
+    assert records.run("bad") is None
 
 
 def test_unreadable_records_cost_one_warning(lab):

@@ -5,9 +5,9 @@ import time
 import pexpect
 import pytest
 
-from launcher.attempt.log import CAP, KEPT, Log
-from launcher.history.follow import LogReader
-from launcher.report.screen import Screen
+from launcher.results.history.follow import LogReader
+from launcher.results.report.screen import Screen
+from launcher.run.attempt.log import CAP, KEPT, Log
 from launcher.units import MIB
 from tests.lab import OOM, SAFE_TRAIN, eventually
 from tests.morning.records import make_run, shelve

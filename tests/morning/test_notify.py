@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from launcher.ladder.model import Notice
-from launcher.notify.send import announce
+from launcher.model.ladder import Notice
+from launcher.results.notify.send import announce
 from tests.lab import PYTHON, alive, eventually
 from tests.morning.records import HOSTILE, make_run
 

@@ -5,7 +5,7 @@ from html import unescape
 
 import pytest
 
-from launcher.report.charts import Axis, lay_out
+from launcher.results.report.charts import Axis, lay_out
 from tests.lab import require
 from tests.morning.records import HOSTILE, HOUR, make_run, shelve
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from launcher.history.prune import KEEP, prune_now_and_then
+from launcher.results.history.prune import KEEP, prune_now_and_then
 from tests.morning.records import DAY, make_run, shelve
 
 

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from launcher.queue.owner import Owner
+from launcher.batch.queue.owner import Owner
 from tests.lab import eventually
 
 

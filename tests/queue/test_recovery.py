@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from launcher.knobs.model import Job
-from launcher.queue.entry import Order
-from launcher.queue.owner import Owner
-from launcher.queue.store import Store
-from launcher.record.model import now
+from launcher.batch.queue.entry import Order
+from launcher.batch.queue.owner import Owner
+from launcher.batch.queue.store import Store
+from launcher.model.job import Job
+from launcher.model.run import now
 from launcher.run.options import Options
 from launcher.units import Size
 from tests.lab import ROOT, alive, eventually

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from launcher.diagnosis.kinds import Kind
+from launcher.model.failure import Kind
 from launcher.record.document import from_json, to_document
 from tests.lab import ROOT
 

@@ -21,11 +21,11 @@ def command(lab):
 
 
 def test_a_rerun_has_no_failed_attempt_and_says_why(lab, command):
-    teacher = lab.records()[0]["id"]
-    assert f"Remembered from run {teacher}" in lab.run("--dry-run", *command).out
+    source_run = lab.records()[0]["id"]
+    assert f"Remembered from run {source_run}" in lab.run("--dry-run", *command).out
     result = lab.run(*command, "--lr=0.5", "--seed", 3, "--output-dir", "b")
     assert result.each("settings") == REMEMBERED
-    assert f"Remembered from run {teacher}" in result.err
+    assert f"Remembered from run {source_run}" in result.err
     assert "Attempt 1: batch_size 64 -> 16" in result.err
     assert lab.run(*command).each("settings") == REMEMBERED
     assert lab.run("--fresh", *command).each("settings") == RESCUE

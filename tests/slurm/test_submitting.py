@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launcher.slurm.commands import JobState, parse_state
-from launcher.slurm.policy import Policy, Stoppage, decide
-from launcher.slurm.script import quote
-from launcher.slurm.ticket import read_ticket
+from launcher.batch.slurm.commands import JobState, parse_state
+from launcher.batch.slurm.policy import Policy, Stoppage, decide
+from launcher.batch.slurm.script import quote
+from launcher.batch.slurm.ticket import read_ticket
 from tests.lab import ROOT
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,7 @@
 import resource
 from pathlib import Path
 
-from launcher.attempt.log import CAP, KEPT
+from launcher.run.attempt.log import CAP, KEPT
 from tests.lab import SAFE_TRAIN
 
 CHATTY = "[print('step', n, 'x' * 99) for n in range(2000)]; sys.exit(OOM if ATTEMPT == 1 else 0)"

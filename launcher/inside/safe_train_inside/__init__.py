@@ -1,24 +1,27 @@
-"""What safe-train does inside a job's process. The orders arrive as JSON in SAFE_TRAIN_INSIDE."""
+"""What safe-train does inside a job's process."""
 
-import importlib
-import json
 import os
 
-from . import notes
+from . import notes, protocol
+from .frameworks import ADAPTERS
+from .imports import before_import
 
-# Each order's module has an `install(orders)`, and is loaded only if the order is given.
-_MODULES = {
-    "memory_fraction": "fraction",
-    "python": "constants",
-    "files": "redirect",
-    "micro_batches": "slicing",
-    "keras_backup": "backup",
-}
+# The orders that need a module from the very start. Each has an `install(orders)`, as an adapter does.
+_EARLY = {"constants": "edits.constants", "files": "edits.redirect", "stand_ins": "frameworks.fraction"}
 
 
 def install() -> None:
-    orders = json.loads(os.environ.get("SAFE_TRAIN_INSIDE", "{}"))
-    notes.send_to(orders.get("notes"))
-    for order, module in _MODULES.items():
-        if order in orders:
-            importlib.import_module(f".{module}", __name__).install(orders)
+    text = os.environ[protocol.VARIABLE]
+
+    def load(name: str) -> None:
+        with notes.tolerated(f"safe-train's {name} could not be loaded"):
+            __import__(f"{__name__}.{name}", fromlist=["install"]).install(protocol.read_orders(text))
+
+    notes.send_to(lambda: protocol.read_orders(text).notes)
+    for order in protocol.order_names(text):
+        if order in _EARLY:
+            load(_EARLY[order])
+        elif not hasattr(protocol.Orders, order):
+            notes.warn(f"The code inside the job does not know the order `{order}`.")
+    for adapter, libraries in ADAPTERS.items():
+        before_import(libraries, lambda name=f"frameworks.{adapter}": load(name))  # type: ignore[misc]

@@ -1,64 +1,81 @@
-"""Runs a hook right after the job imports a module. Nothing is imported on the job's behalf."""
+"""Runs a hook as the job imports a module. Nothing is imported on the job's behalf."""
 
 import sys
-from types import ModuleType
-from typing import Any, Callable, Dict, List
 
 from . import notes
 
-Hook = Callable[[Any], None]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, Dict, List, Sequence, Set, Tuple
+
+_before: "List[Tuple[Sequence[str], Callable[[], None]]]" = []
+_after: "Dict[str, List[Callable[[Any], None]]]" = {}
+_running: "Set[str]" = set()
 
 
-def after_import(name: str, hook: Hook) -> None:
+def before_import(names: "Sequence[str]", hook: "Callable[[], None]") -> None:
+    """Once, for the first of them."""
+    if any(name in sys.modules for name in names):
+        hook()
+    else:
+        _before.append((names, hook))
+        for name in names:
+            _watch(name)
+
+
+def after_import(name: str, hook: "Callable[[Any], None]") -> None:
     """A hook that raises costs a warning, never the job."""
-    if name in sys.modules:
+    if name in sys.modules and name not in _running:
         _run(hook, sys.modules[name])
-        return
+    else:
+        _watch(name).append(hook)
+
+
+def _watch(name: str) -> "List[Callable[[Any], None]]":
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
-    _FINDER.hooks.setdefault(name, []).append(hook)
+    return _after.setdefault(name, [])
 
 
-def _run(hook: Hook, module: ModuleType) -> None:
-    try:
+def _run(hook: "Callable[[Any], None]", module: "Any") -> None:
+    name = f"{module.__name__} {vars(module).get('__version__', '')}".strip()
+    with notes.tolerated(f"safe-train could not hook into {name}"):
         hook(module)
-    except Exception as error:
-        text = f"A setting could not be applied to {module.__name__}: {error!r}"
-        notes.say(f"warning: {text}")
-        notes.note("trouble", say=text)
 
 
 class _Finder:
-    def __init__(self) -> None:
-        self.hooks: Dict[str, List[Hook]] = {}
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in self.hooks:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in _after or self not in sys.meta_path:
             return None
-        for finder in sys.meta_path:
-            spec = (
-                finder is not self and hasattr(finder, "find_spec") and finder.find_spec(name, path, target)
-            )
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = hasattr(finder, "find_spec") and finder.find_spec(name, path, target)
             if spec:
                 if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec.loader, self.hooks[name])  # type: ignore[assignment]
+                    spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
                 return spec
         return None
 
 
 class _Loader:
-    def __init__(self, loader: Any, hooks: List[Hook]) -> None:
+    def __init__(self, loader: "Any") -> None:
         self._loader = loader
-        self._hooks = hooks
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
 
-    def exec_module(self, module: Any) -> None:
+    def exec_module(self, module: "Any") -> None:
+        name = module.__spec__.name
         module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        for hook in self._hooks:
-            _run(hook, sys.modules.get(module.__spec__.name, module))
+        _running.add(name)
+        try:
+            for entry in [entry for entry in _before if name in entry[0]]:
+                _before.remove(entry)
+                entry[1]()
+            self._loader.exec_module(module)
+        finally:
+            _running.discard(name)
+        for hook in _after[name]:
+            _run(hook, sys.modules.get(name, module))
 
 
 _FINDER = _Finder()

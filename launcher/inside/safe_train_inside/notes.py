@@ -1,25 +1,55 @@
-"""Tells the launcher, and the user, what happened in here.
+"""Tells the launcher, and the user, what happened in here."""
 
-A note is a JSON line with a `topic`. Its `say`, if it has one, goes into the run's summary.
-"""
-
-import contextlib
-import json
+import os
 import sys
-from typing import List, Optional
+import time
 
-_paths: List[str] = []
+from .protocol import Note, Trouble, write_note
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, List, Set
+
+_paths: "List[Callable[[], str]]" = []
+_said: "Set[str]" = set()
 
 
-def send_to(path: Optional[str]) -> None:
-    _paths[:] = [path] if path else []
+def send_to(path: "Callable[[], str]") -> None:
+    _paths[:] = [path]
 
 
-def note(topic: str, **facts: object) -> None:
-    for path in _paths:
-        with contextlib.suppress(OSError), open(path, "a", encoding="utf-8") as file:
-            file.write(json.dumps(dict(facts, topic=topic)) + "\n")
+def send(note: Note) -> None:
+    rank = os.environ.get("RANK", "")
+    note.process, note.rank, note.time = os.getpid(), int(rank) if rank.isdecimal() else None, time.time()
+    try:
+        with open(_paths[0](), "ab", buffering=0) as file:
+            file.write(write_note(note))
+    except (OSError, IndexError):
+        pass
 
 
 def say(text: str) -> None:
     sys.stderr.write(f"safe-train: {text}\n")
+
+
+def warn(text: str) -> None:
+    """Each text once."""
+    if text not in _said:
+        _said.add(text)
+        say(f"warning: {text}")
+        send(Trouble(say=text))
+
+
+class tolerated:
+    """An error in the block costs a warning, never the job."""
+
+    def __init__(self, consequence: str) -> None:
+        self._consequence = consequence
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: "Any", error: "Any", traceback: "Any") -> bool:
+        if isinstance(error, Exception):
+            warn(f"{self._consequence} ({kind.__name__}: {str(error).strip()[:200]}).")
+        return isinstance(error, Exception)

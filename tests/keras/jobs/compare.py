@@ -15,8 +15,9 @@ import traceback
 import cases
 import numpy as np
 import tensorflow as tf
-from safe_train_inside import notes, slicing
-from safe_train_inside.keras_hook import after_keras
+from safe_train_inside import notes
+from safe_train_inside.frameworks.keras import slicing
+from safe_train_inside.frameworks.keras.library import after_keras
 
 SLICES = 4
 
@@ -48,7 +49,7 @@ with tempfile.TemporaryDirectory() as folder:
     for name, case in chosen.items():
         path = os.path.join(folder, name)
         open(path, "w").close()
-        notes.send_to(path)
+        notes.send_to(path.__str__)
         journal.__init__()  # as if each case had a process of its own
         whole, split = unsplit[name], run(case)
         report = {"case": name, "unsplit_error": whole.get("error"), "error": split.get("error")}

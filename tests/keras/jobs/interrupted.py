@@ -15,7 +15,9 @@ import tempfile
 
 import numpy as np
 import tensorflow as tf
-from safe_train_inside import backup
+from safe_train_inside import notes
+from safe_train_inside.frameworks.keras import backup, install
+from safe_train_inside.protocol import Orders
 
 keras = tf.keras
 layers, callbacks = keras.layers, keras.callbacks
@@ -195,6 +197,7 @@ def run(script, attempt):
     random.seed(1)
     tf.compat.v1.set_random_seed(1)
     backup._tell.cache_clear()
+    notes._said.clear()
     with contextlib.suppress(Crash):
         return np.concatenate([np.ravel(each) for each in tf.nest.flatten(script(attempt))])
 
@@ -209,7 +212,7 @@ chosen = {name: each for name, each in CASES.items() if name in sys.argv[1:] or 
 with tempfile.TemporaryDirectory() as ROOT:
     STORE = os.path.join(ROOT, "store")
     whole = {name: run(script, start(name, 0)) for name, (script, _) in chosen.items()}
-    backup.install({"keras_backup": STORE})
+    install(Orders(backup=STORE))
     for name, (script, crash_at) in chosen.items():
         attempts = [start(name, 1, crash_at), start(name, 2)]
         said = io.StringIO()

@@ -1,0 +1,1 @@
+"""Many runs: the queue and Slurm. Each job is an ordinary run."""

@@ -1,0 +1,127 @@
+"""Hands a run to sbatch."""
+
+import os
+import shutil
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+from launcher import __version__
+from launcher.batch.slurm import commands
+from launcher.batch.slurm.script import Resources, ask_for_gpus, batch_script, quote, sbatch_options
+from launcher.batch.slurm.ticket import mark_waiting, output_file, read_record, save_record, write_ticket
+from launcher.discovery.plan import make_plan
+from launcher.errors import UserError
+from launcher.gpus.visible import VISIBLE, growth_mistake
+from launcher.ladder.load import load_ladder
+from launcher.model.job import Job, Plan
+from launcher.model.ladder import Ladder
+from launcher.model.run import Run
+from launcher.record.paths import RunPaths, home
+from launcher.record.secrets import mask_command
+from launcher.run.options import Options
+from launcher.system.detached import own_command
+
+# What a user or a site sets, as opposed to what describes one allocation.
+_SETTINGS = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_TIME_FORMAT")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A job that will start later or elsewhere, so the cards here and now say nothing about it."""
+
+    job: Job
+    options: Options
+    ladder: Ladder
+    plan: Plan
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [growth_mistake(self.job.env), *self.plan.warnings, *self.plan.missing.values()]
+        program = self.job.argv[0]
+        sought = str(self.job.folder / program) if os.path.dirname(program) else program
+        if not shutil.which(sought, path=self.job.env.get("PATH")):
+            found.append(f"`{program}` is not a command here. The job will fail, unless it is one by then.")
+        return [*filter(None, found)]
+
+
+def check(job: Job, options: Options) -> Checked:
+    if not job.folder.is_dir():
+        raise UserError(f"The job's folder {job.folder} does not exist on {socket.gethostname()}.")
+    ladder = load_ladder(options.ladder, job.folder)
+    return Checked(job, options, ladder, make_plan(ladder, job))
+
+
+def without_allocation(env: Mapping[str, str]) -> dict[str, str]:
+    """For a job that outlives the allocation in which it was typed."""
+    if "SLURM_JOB_ID" not in env:
+        return dict(env)
+    stale = {name for name in env if name.startswith(("SLURM_", "SLURMD_")) and name not in _SETTINGS}
+    return {name: text for name, text in env.items() if name not in stale and name != VISIBLE}
+
+
+class Submission:
+    def __init__(self, checked: Checked, resources: Resources, run_id: str) -> None:
+        self._checked, self._resources, self.run_id = checked, resources, run_id
+        self._job = job = checked.job
+        options = replace(checked.options, run_id=run_id, dry_run=False)
+        self._gpus, self._options = ask_for_gpus(options, checked.plan.gpus, resources, job.env)
+        script = next((word for word in mask_command(job.argv) if word.endswith((".py", ".sh"))), job.argv[0])
+        self._sbatch = sbatch_options(resources, self._gpus, PurePath(script).name, output_file(run_id))
+
+    @property
+    def warnings(self) -> list[str]:
+        plan, warnings = self._checked.plan, self._checked.warnings
+        if self._gpus and plan.gpus is None and self._checked.options.gpus is None:
+            warnings.append(
+                f"Asking for one GPU, though the job can use more ({plan.gpus_reason}). See --gpus."
+            )
+        return warnings
+
+    def describe(self) -> str:
+        """As a shell would be given it, with secrets masked."""
+        call = " ".join(map(quote, ["sbatch", *mask_command(self._sbatch)]))
+        return f"{call} <<'SCRIPT'\n{self._script(mask_command(self._job.argv))}SCRIPT"
+
+    def submit(self, warn: Callable[[str, str], None]) -> str:
+        """Returns Slurm's id for the job."""
+        job, folder = self._job, RunPaths.of(self.run_id).folder
+        earlier, is_new = read_record(self.run_id), not folder.exists()
+        try:
+            write_ticket(self.run_id, self._resources.policy)
+        except OSError as error:
+            raise UserError(
+                f"Cannot write to {folder} ({error.strerror}). Set SAFE_TRAIN_HOME to a shared folder."
+            ) from None
+        # The cards of this machine are not those of the node.
+        env = {name: text for name, text in without_allocation(job.env).items() if name != VISIBLE}
+        try:
+            slurm_job, remarks = commands.submit(self._sbatch, self._script([*job.argv]), job.folder, env)
+        except UserError:
+            if is_new:
+                with suppress(OSError):
+                    shutil.rmtree(folder)
+            raise
+        if remarks:
+            warn(remarks, "sbatch")
+        if read_record(self.run_id) == earlier:  # or else the job has started, and writes its own
+            run = replace(earlier or self._new_record(), slurm_job=slurm_job)
+            mark_waiting(run)
+            save_record(run, job, self._options.report, warn)
+        return slurm_job
+
+    def _script(self, command: list[str]) -> str:
+        return batch_script(own_command(), self._options, command, self._job.folder, home())
+
+    def _new_record(self) -> Run:
+        return Run(
+            id=self.run_id,
+            command=mask_command(self._job.argv),
+            folder=str(self._job.folder),
+            ladder=self._checked.ladder.source,
+            host=socket.gethostname(),
+            pid=0,
+            version=__version__,
+        )

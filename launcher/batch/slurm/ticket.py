@@ -1,0 +1,55 @@
+"""What a submitted run finds in its folder: the leave to requeue itself, and a record that awaits it."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from launcher.batch.slurm.policy import Policy
+from launcher.model.job import Job
+from launcher.model.run import Run
+from launcher.record.document import from_json
+from launcher.record.files import make_private, write_whole
+from launcher.record.paths import RunPaths
+from launcher.record.recorder import Recorder
+from launcher.record.secrets import secret_values
+
+FORMAT = 1
+
+
+def output_file(run_id: str) -> Path:
+    """Takes what a run without a terminal prints."""
+    return RunPaths.of(run_id).folder / "output.log"
+
+
+def write_ticket(run_id: str, policy: Policy) -> None:
+    make_private(_path(run_id).parent)
+    write_whole(_path(run_id), json.dumps({"format": FORMAT, **asdict(policy)}) + "\n")
+
+
+def read_ticket(run_id: str) -> Policy | None:
+    """None for a run in the user's own batch script, which is not ours to run again."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        document = json.loads(_path(run_id).read_bytes())
+        return Policy(int(document["requeues"]), bool(document["resumes"]))
+    return None
+
+
+def read_record(run_id: str | None) -> Run | None:
+    with suppress(OSError, ValueError):
+        return from_json(RunPaths.of(run_id).record.read_bytes()) if run_id else None
+    return None
+
+
+def save_record(run: Run, job: Job, report: Path | None, warn: Callable[[str, str], None]) -> None:
+    Recorder(run, report, secret_values(job.argv, job.env), warn).save()
+
+
+def mark_waiting(run: Run) -> None:
+    """It has no launcher, and Slurm will start one."""
+    run.status, run.pid, run.exit_code, run.ended, run.reason, run.advice = "running", 0, None, None, "", ""
+
+
+def _path(run_id: str) -> Path:
+    return RunPaths.of(run_id).folder / "slurm.json"

@@ -1,0 +1,78 @@
+"""Makes the plan of a job that there is something to read of."""
+
+from collections.abc import Sequence
+
+from launcher.command.program import Program
+from launcher.discovery.advice import choices
+from launcher.discovery.choice import NotFound
+from launcher.discovery.gpus import gpus_wanted
+from launcher.discovery.knobs import declared_knob, discovered_knob, with_limits
+from launcher.discovery.missing import not_found
+from launcher.discovery.survey import Survey
+from launcher.model.job import Job, Knob, Plan
+from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder
+from launcher.settings.constants import PassedValue, SourceValue
+
+
+def discover(names: Sequence[str], ladder: Ladder, job: Job, program: Program) -> Plan:
+    """`names` are the knobs that the rungs change."""
+    survey = _survey(job, program)
+    declared = {name: declared_knob(name, ladder, job, program, survey) for name in ladder.knobs}
+    knobs: dict[str, Knob] = {}
+    missing = {}
+    for name in [*names, *[ACCUMULATION] * (BATCH_SIZE in names)]:
+        try:
+            knob = declared.get(name) or _discovered(name, survey)
+            _check_reach(knob, survey)
+            knobs[name] = with_limits(knob, ladder.knobs.get(name, ()))
+        except NotFound as error:
+            missing[name] = not_found(name, str(error), choices(name, error.settings, job.folder))
+    missing.pop(ACCUMULATION, None)
+    if ACCUMULATION in knobs and not _can_accumulate(knobs):
+        del knobs[ACCUMULATION]
+    gpus, reason = _gpus(survey)
+    places = [binding.place for knob in knobs.values() for binding in knob.bindings]
+    files = [path for place in places if (path := getattr(place, "path", None))]
+    sources = tuple(dict.fromkeys([*survey.sources, *files]))
+    warnings = tuple(dict.fromkeys(survey.warnings))
+    return Plan(knobs, missing, warnings, gpus, reason, survey.traits.uses_keras, sources)
+
+
+def _survey(job: Job, program: Program) -> Survey:
+    try:
+        return Survey(job, program)
+    except Exception as error:
+        # No fault of ours may keep a healthy job from starting.
+        survey = Survey(job, program._replace(script=None, shell=None), files=False)
+        survey.warnings.append(f"The job's files could not be searched for knobs: {error!r}")
+        return survey
+
+
+def _discovered(name: str, survey: Survey) -> Knob:
+    try:
+        return discovered_knob(name, survey)
+    except NotFound:
+        raise
+    except Exception as error:
+        raise NotFound(f"the search failed with {error!r}") from None
+
+
+def _check_reach(knob: Knob, survey: Survey) -> None:
+    """A change that cannot arrive would only repeat the attempt. Raises NotFound."""
+    places = [binding.place for binding in knob.bindings[:1]]
+    if survey.program.sealed and places and isinstance(places[0], SourceValue | PassedValue):
+        raise NotFound(f"{places[0]} is out of reach, because {survey.program.sealed}")
+
+
+def _gpus(survey: Survey) -> tuple[int | None, str]:
+    try:
+        return gpus_wanted(survey)
+    except Exception as error:
+        sign = survey.traits.several_gpus
+        survey.warnings.append(f"The job could not be searched for the cards that it uses: {error!r}")
+        return survey.launched_on or (None if sign else 1, sign)
+
+
+def _can_accumulate(knobs: dict[str, Knob]) -> bool:
+    starts = [knobs[name].start if name in knobs else None for name in (BATCH_SIZE, ACCUMULATION)]
+    return all(isinstance(start, int) and start > 0 for start in starts)

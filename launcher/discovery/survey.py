@@ -1,0 +1,163 @@
+"""Collects every setting of a job, from its command, its source and its configs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from launcher.command.files import read_start, resolved, shown
+from launcher.command.program import Program, program_name
+from launcher.command.shell import find_call
+from launcher.discovery.config_files import Records, config_at, is_input, named_configs
+from launcher.discovery.option import Option, Position
+from launcher.discovery.setting import Interest, Origin, Setting, Use
+from launcher.discovery.traits import Traits
+from launcher.discovery.typed import (
+    positional_settings,
+    shell_text_settings,
+    through_shell,
+    typed_settings,
+)
+from launcher.model.job import Job
+from launcher.settings.places import Arg, Flag
+
+if TYPE_CHECKING:
+    from launcher.discovery.source.reading import Reading
+
+
+class Survey:
+    def __init__(self, job: Job, outer: Program, files: bool = True) -> None:
+        """Without `files` no config is opened."""
+        self.warnings: list[str] = []
+        self._job, self._outer = job, outer
+        self._call = find_call(outer, job) if outer.shell else None
+        self.program = self._call.program if self._call else outer
+        self.launched_on = outer.gpus or self.program.gpus
+        # Whether words that are added to the command reach the script.
+        self._open = not self._call or self._call.forwards
+        self._reading = self._read_script()
+        self.traits = self._reading.traits if self._reading else Traits()
+        self.options = self._reading.options if self._reading else []
+        self._shelf = Records()
+        typed = self._typed()
+        by_key = {".".join(setting.path): setting for setting in typed}
+        untyped = [option for option in self.options if option.name not in by_key and option.width != 0]
+        self.settings = (
+            [*typed, *self._defaults(untyped), *self._configs(untyped, by_key)] if files else typed
+        )
+        self.settings += self._reading.variables if self._reading else []
+        self.warnings += self._shelf.warnings
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        modules = self._reading.project.texts if self._reading else ()
+        paths = (self._outer.shell_file, self.program.script, *modules, *self._shelf.files)
+        return tuple(dict.fromkeys(filter(None, paths)))
+
+    @property
+    def knows_every_flag(self) -> bool:
+        return bool(self._reading and self._reading.knows_every_flag)
+
+    @property
+    def misses_config(self) -> bool:
+        """Whether the script loads a config that was not found."""
+        return self.traits.loads_config and not any(self._shelf.files.values())
+
+    def uses(self, interest: Interest) -> list[Use]:
+        # The script may take a setting from sys.argv by its position.
+        words = [] if self._call else positional_settings(self.program)
+        try:
+            return self._reading.uses(interest, [*self.settings, *words]) if self._reading else []
+        except (RecursionError, TimeoutError):
+            # The command and the configs can still be searched.
+            self.warnings.append(f"{self.program.word} is too intricate to be searched for knobs.")
+            return []
+
+    def mentions(self, word: str) -> bool:
+        texts = self._reading.project.texts.values() if self._reading else ()
+        return any(word in text for text in (self._outer.shell or "", *self._job.argv, *texts))
+
+    def _read_script(self) -> "Reading | None":
+        script = self.program.script
+        if script is None:
+            return None
+        from launcher.discovery.source.module import BadSource
+        from launcher.discovery.source.reading import Reading
+
+        try:
+            reading = Reading(
+                script, self.program, self._job.folder, {**self._job.env, **self.program.assigned}
+            )
+        except BadSource as error:
+            self.warnings.append(f"{shown(script, self._job.folder)} was not searched for knobs: {error}.")
+            return None
+        self.warnings += reading.project.warnings
+        return reading
+
+    def _typed(self) -> list[Setting]:
+        typed = typed_settings(self.program, self.options)
+        if self._call:
+            return [through_shell(each, self._call, self._outer, self.options) for each in typed]
+        names = self._reading.positionals() if self._reading else []
+        leading = takewhile(
+            lambda each: not (each.text or "").startswith("-"), positional_settings(self.program)
+        )
+        typed += [replace(each, path=(name,)) for each, name in zip(leading, names, strict=False)]
+        inline = self._outer.shell if not self._outer.shell_file else None
+        return typed + shell_text_settings(inline or "")
+
+    def _defaults(self, options: list[Option]) -> Iterator[Setting]:
+        filed = {each.name: each.text for each in typed_settings(self._flag_files(), self.options)}
+        for option in {option.name: option for option in reversed(options)}.values():
+            text = filed.get(option.name, option.default)
+            reaches = self._open and (not self._call or option.position is Position.LAST)
+            if reaches and option.position is not Position.UNSURE:
+                place = option.added(self._outer.word)
+                yield Setting(tuple(option.name.split(".")), text, place, Origin.OPTION, option.help)
+            elif self._reading and option.name not in filed and (default := self._reading.default_of(option)):
+                yield default
+
+    def _flag_files(self) -> Program:
+        """The flags in absl's --flagfile and argparse's @file, which one at the end overrides."""
+        args = self.program.args
+        names = [Flag("--flagfile").read(args), *(word[1:] for word in args if word.startswith("@"))]
+        texts = [read_start(resolved(self.program.folder, name)) for name in names if name]
+        return self.program._replace(args=tuple(b" ".join(texts).decode(errors="replace").split()))
+
+    def _configs(self, untyped: list[Option], typed: dict[str, Setting]) -> Iterator[Setting]:
+        program, records = self.program, self._shelf
+        if application := self._reading.hydra() if self._reading else None:
+            from launcher.discovery.hydra import hydra_settings
+
+            for setting in hydra_settings(*application, program, records) if self._open else ():
+                if isinstance(setting.place, Arg) and setting.place.key not in typed:
+                    yield replace(setting, place=replace(setting.place, script=self._outer.word))
+            return
+        if program_name(program.word) in ("yolo", "ultralytics") and program.script and self._open:
+            yield from (each for each in self._yolo_defaults(program.script) if each.name not in typed)
+        defaults = [
+            config_at(program.folder, each.default or "", each.name)
+            for each in untyped
+            if is_input(each.name)
+        ]
+        yield from records.settings([*filter(None, defaults), *named_configs(program)], Origin.NAMED_CONFIG)
+        for path in self._configs_in_source(untyped, typed.values()):
+            if path not in records.files and config_at(program.folder, str(path), ""):
+                yield from records.settings([path], Origin.OTHER_CONFIG)
+
+    def _configs_in_source(self, untyped: list[Option], typed: Iterable[Setting]) -> Iterator[Path]:
+        if self._reading:
+            from launcher.discovery.source.config_paths import config_paths
+
+            values = {each.name: each.default for each in untyped} | {s.name: s.text for s in typed}
+            flags = {name: text for name, text in values.items() if text and is_input(name)}
+            yield from config_paths(self._reading.project, self.program.folder, flags)
+
+    def _yolo_defaults(self, script: Path) -> Iterator[Setting]:
+        """Ultralytics takes any key of its packaged default.yaml as `key=value`."""
+        path = script.with_name("default.yaml")
+        if not any(word.startswith("cfg=") for word in self.program.args):
+            for entry in self._shelf.entries(path):
+                place = Arg(entry.key, self._outer.word, f"{shown(path, self._job.folder)}:{entry.line}")
+                yield Setting((entry.key,), entry.text, place, Origin.NAMED_CONFIG)

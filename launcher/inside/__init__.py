@@ -1,0 +1,1 @@
+"""What runs in the job's own process: Python 3.6 and the standard library only."""

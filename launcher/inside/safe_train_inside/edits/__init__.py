@@ -1,0 +1,1 @@
+"""Changes what the job reads as its settings. Nothing on disk is touched."""

@@ -1,0 +1,8 @@
+"""One adapter for each framework. It is loaded when the job begins to import one of its libraries."""
+
+ADAPTERS = {
+    "tensorflow": ("tensorflow",),
+    "keras": ("keras", "tf_keras", "tensorflow"),
+    "torch": ("torch",),
+    "jax": ("jax", "jaxlib"),
+}

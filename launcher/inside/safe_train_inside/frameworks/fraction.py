@@ -1,0 +1,42 @@
+"""What the frameworks share in capping their part of a card. A lower cap of the script's stays."""
+
+import functools
+import inspect
+import os
+from typing import Any, Callable, Dict, NamedTuple
+
+from ..imports import after_import
+from ..patching import patch
+from ..protocol import Orders
+
+
+class Cap(NamedTuple):
+    fraction: float
+    card_mib: int  # 0 if unknown
+
+
+def install(orders: Orders) -> None:
+    for name in orders.stand_ins:
+        os.environ.pop(name, None)
+
+
+def install_cap(orders: Orders, hooks: Dict[str, Callable[[Cap, Any], None]]) -> None:
+    if "memory_fraction" in orders.settings:
+        cap = Cap(orders.settings["memory_fraction"], orders.card_mib)
+        for module, hook in hooks.items():
+            after_import(module, functools.partial(hook, cap))
+
+
+def cap_argument(owner: Any, name: str, parameter: str, change: Callable[[Any], Any]) -> None:
+    def wrap(function: Any) -> Any:
+        signature = inspect.signature(function)
+
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            call = signature.bind(*args, **kwargs)
+            call.arguments[parameter] = change(call.arguments.get(parameter))
+            return function(*call.args, **call.kwargs)
+
+        return wrapper if parameter in signature.parameters else function
+
+    patch(owner, name, wrap, "fraction")

@@ -1,0 +1,5 @@
+"""JAX."""
+
+from .fraction import install
+
+__all__ = ["install"]

@@ -1,0 +1,36 @@
+"""Caps the share of each card that JAX may take."""
+
+import functools
+import os
+from typing import Any
+
+from ... import notes
+from ...patching import patch
+from ...protocol import Fraction, Orders
+from ..fraction import Cap, install_cap
+
+_VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
+_DEFAULT = 0.75
+
+
+def install(orders: Orders) -> None:
+    install_cap(orders, {"jaxlib": _cap_jax, "jax._src.xla_bridge": _cap_jax_backends})
+
+
+def _cap_jax(cap: Cap, _: Any = None) -> None:
+    # JAX refuses both variables at once, and every version reads the second.
+    asked = [os.environ.pop(name, "") for name in _VARIABLES]
+    os.environ[_VARIABLES[1]] = str(min(float(asked[0] or asked[1] or _DEFAULT), cap.fraction))
+
+
+def _cap_jax_backends(cap: Cap, module: Any) -> None:
+    """A script may set its own variable after it imports JAX, up to its first computation."""
+    backends = module.backends
+
+    @functools.wraps(backends)
+    def capped_backends() -> Any:
+        _cap_jax(cap)
+        return backends()
+
+    patch(module, "backends", lambda _: capped_backends, "fraction")
+    notes.send(Fraction(framework="JAX"))

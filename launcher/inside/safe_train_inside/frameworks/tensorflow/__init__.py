@@ -1,0 +1,5 @@
+"""TensorFlow."""
+
+from .fraction import install
+
+__all__ = ["install"]

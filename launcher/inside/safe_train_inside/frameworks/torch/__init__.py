@@ -1,0 +1,5 @@
+"""PyTorch."""
+
+from .fraction import install
+
+__all__ = ["install"]

@@ -1,0 +1,35 @@
+"""Caps the share of each card that PyTorch may take."""
+
+import os
+from typing import Any
+
+from ... import notes
+from ...protocol import Fraction, Orders
+from ..fraction import Cap, cap_argument, install_cap
+
+
+def install(orders: Orders) -> None:
+    install_cap(orders, {"torch": _cap_torch})
+
+
+def _cap_torch(cap: Cap, torch: Any) -> None:
+    cuda = torch.cuda
+    set_fraction = cuda.set_per_process_memory_fraction
+
+    def cap_cards() -> None:
+        # Capping a card may open it, so a rank keeps to its own.
+        rank = os.environ.get("LOCAL_RANK", "")
+        cards = range(cuda.device_count())
+        for card in [int(rank)] if rank.isdigit() and int(rank) in cards else cards:
+            set_fraction(float(cap.fraction), card)
+
+    # Run when the job first uses CUDA. Starting CUDA any earlier would break forked workers.
+    cuda._lazy_call(cap_cards)
+    for owner in (cuda, cuda.memory):
+        cap_argument(
+            owner,
+            "set_per_process_memory_fraction",
+            "fraction",
+            lambda asked: min(asked, float(cap.fraction)),
+        )
+    notes.send(Fraction(framework="PyTorch"))

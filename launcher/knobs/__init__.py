@@ -1,1 +1,0 @@
-"""Finds where a job keeps its settings, and what changing them takes."""

@@ -1,0 +1,71 @@
+"""A job, its knobs and a launch, as plain data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from launcher.inside.safe_train_inside.protocol import Orders
+from launcher.model.ladder import Value
+
+
+class Job(NamedTuple):
+    """What the user asked to run."""
+
+    argv: tuple[str, ...]
+    folder: Path
+    env: Mapping[str, str]
+
+
+class FileEdit(NamedTuple):
+    """One change to a config file's copy."""
+
+    path: Path
+    key: str
+    line: int  # tells apart keys that are repeated
+    text: str
+
+
+class Launch(NamedTuple):
+    """What one attempt runs: the job with its settings applied."""
+
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = {}  # on top of the job's
+    orders: Orders = Orders()
+    edits: tuple[FileEdit, ...] = ()  # for the copies of config files
+
+
+class Place(Protocol):
+    """Somewhere a setting lives. `str(place)` names it for the user."""
+
+    def write(self, launch: Launch, text: str) -> Launch: ...
+
+
+class Binding(NamedTuple):
+    place: Place
+    original: str | None  # as it is written there, such as `32` or `513,513`; None if unknown
+    min: float | None = None
+    multiple_of: int | None = None
+
+
+class Knob(NamedTuple):
+    name: str
+    bindings: tuple[Binding, ...]
+    start: Value | None = None
+    min: float | None = None
+    multiple_of: int | None = None
+    # Further groups of places, tried in turn when the job seems to ignore the ones before.
+    fallbacks: tuple[tuple[Binding, ...], ...] = ()
+    # True for a batch that the job divides among its cards.
+    spans_gpus: bool = False
+
+
+class Plan(NamedTuple):
+    """What can be told about a job without running it."""
+
+    knobs: Mapping[str, Knob] = {}
+    missing: Mapping[str, str] = {}  # knob -> why, and the YAML that settles it
+    warnings: tuple[str, ...] = ()
+    gpus: int | None = 1  # None: all that are allowed
+    gpus_reason: str = ""
+    uses_keras: bool = False  # its source calls Keras's fit, evaluate or predict
+    sources: tuple[Path, ...] = ()  # the scripts and configs that define the job

@@ -1,0 +1,77 @@
+"""The run record. docs/record.md describes its JSON."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from launcher.inside.safe_train_inside.protocol import Note, read_note
+from launcher.model.failure import Figures, Kind
+from launcher.model.settings import Settings
+
+N = TypeVar("N", bound=Note)
+Status = Literal["running", "succeeded", "failed", "interrupted"]
+
+
+def now() -> str:
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")
+
+
+@dataclass
+class CardUse:
+    """One card during one attempt. Sizes are bytes, and None where NVML would not say."""
+
+    id: str
+    uuid: str
+    name: str | None
+    total: int | None
+    room: int | None  # the least that other programs left for the job
+    peak: int | None = None  # the most that the job was seen to hold
+    samples: list[tuple[int, int]] = field(default_factory=list)  # (seconds, MiB in use by anyone)
+
+
+@dataclass
+class Attempt:
+    number: int
+    settings: dict[str, Any]  # the knobs, with the rungs' `env` and `args`
+    position: Settings
+    command: list[str]
+    changes: list[str]  # from the attempt before it, in words
+    gpus: list[str]
+    cards: list[CardUse]
+    log: str | None
+    resumed_from: str | None = None
+    started: str = field(default_factory=now)
+    ended: str | None = None
+    exit_code: int | None = None
+    ended_by: str | None = None  # why the launcher ended it, or "signal"
+    kind: Kind | None = None
+    evidence: list[str] = field(default_factory=list)
+    advice: str = ""
+    figures: Figures = field(default_factory=Figures)
+    notes: list[dict[str, Any]] = field(default_factory=list)  # from the code inside the job
+
+    def noted(self, *topics: type[N]) -> list[N]:
+        return [note for note in map(read_note, self.notes) if isinstance(note, topics)]
+
+
+@dataclass
+class Run:
+    id: str
+    command: list[str]
+    folder: str
+    ladder: str
+    host: str
+    pid: int
+    version: str
+    status: Status = "running"
+    exit_code: int | None = None
+    started: str = field(default_factory=now)
+    ended: str | None = None
+    reason: str = ""  # why it did not succeed
+    advice: str = ""
+    effective_batch_kept: bool = True
+    remarks: list[str] = field(default_factory=list)  # what the changes mean for the experiment
+    warnings: list[str] = field(default_factory=list)
+    protected: list[str] = field(default_factory=list)  # folders with copies of checkpoints
+    slurm_job: str | None = None
+    attempts: list[Attempt] = field(default_factory=list)

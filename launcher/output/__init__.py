@@ -1,1 +1,0 @@
-"""Our own stdout and stderr: the job's output goes through them, and our messages."""

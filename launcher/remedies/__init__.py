@@ -1,0 +1,1 @@
+"""One file for each remedy. `table.py` lists them."""

@@ -1,0 +1,75 @@
+"""What every remedy answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from launcher.model.failure import Figures, Kind
+from launcher.model.job import Knob, Plan
+from launcher.model.ladder import Change, Ladder, Value
+from launcher.model.run import Attempt
+from launcher.model.settings import Settings
+
+
+class PassedOver(Exception):
+    """The rung cannot help. The message says why."""
+
+
+class NoChange(Exception):
+    """One remedy of a rung does nothing. Its others still may."""
+
+
+class Situation(NamedTuple):
+    """What bears on a rung, besides the settings so far."""
+
+    ladder: Ladder
+    plan: Plan
+    env: Mapping[str, str]  # the job's, before any rung
+    gpus: int = 1
+    attempts: Sequence[Attempt] = ()  # the last has just failed; none before the job has run
+    learned: Mapping[str, Value] = {}  # what an earlier run needed
+
+    def knob(self, name: str) -> Knob:
+        if name not in self.plan.knobs:
+            raise NoChange(f"{name} was not found in this job")
+        return self.plan.knobs[name]
+
+
+class Review(NamedTuple):
+    """Where a remedy had no effect: what to say, and the settings to go on from."""
+
+    remark: str
+    settings: Settings
+    enough: bool = False  # they are worth an attempt with no further rung
+
+
+class Remedy(ABC):
+    name: str
+    serves = frozenset({Kind.GPU_OOM, Kind.GPU_INIT})
+    bound = True  # it lives in the job's flags, configs or source; otherwise code in inside/ applies it
+    neutral = False  # it leaves the arithmetic alone, or the record says itself whether it did
+    condition = ""  # when it can apply, if only running the job can tell
+
+    @abstractmethod
+    def read(self, text: str) -> Change:
+        """Its value in a rung, other than `halve` and `double`. Raises ValueError."""
+
+    @abstractmethod
+    def step(self, change: Change, settings: Settings, situation: Situation) -> dict[str, Value]:
+        """The knobs that it sets next. Raises NoChange or PassedOver."""
+
+    def review(self, settings: Settings, situation: Situation) -> Review | None:
+        """Whether it took effect in the attempt that failed."""
+        return None
+
+    def memory_left(self, failed: Settings, new: Settings, figures: Figures, plan: Plan) -> float:
+        """The least share of its memory that the job could need after the change."""
+        return 0
+
+    def too_timid(self, failed: Settings, new: Settings, figures: Figures) -> bool:
+        """Whether a repeating rung should be taken once more before the next attempt."""
+        return False
+
+    def consequences(self, attempt: Attempt) -> list[str]:
+        """What it meant for the experiment."""
+        return []

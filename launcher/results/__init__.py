@@ -1,0 +1,1 @@
+"""The morning after: history, the report and notifications."""

@@ -1,0 +1,59 @@
+"""Which runs may be pruned, and their removal."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from launcher.record.paths import RunPaths
+from launcher.results.history.records import Records
+from launcher.results.history.summary import moment
+
+
+@dataclass(frozen=True)
+class OldRun:
+    folder: Path
+    bytes: int
+    checkpoints: tuple[str, ...]  # its folders that hold files, which may be the only copy
+
+
+def old_runs(records: Records, older_than: float, keep: int) -> Iterator[OldRun]:
+    """Oldest first. Never a live run, one whose record cannot be read, or one that is reached by a link."""
+    before, inside = time.time() - older_than, records.folder.resolve()
+    for written, run_id in reversed(records.written()[keep:]):
+        if written > before:
+            return
+        folder = records.folder / run_id
+        brief = records.summary(run_id)
+        if brief and brief.ended and moment(brief.ended) <= before and folder.resolve() == inside / run_id:
+            yield _weigh(folder)
+
+
+def _weigh(folder: Path) -> OldRun:
+    size = 0
+    holders: set[str] = set()
+
+    def unreadable(error: OSError) -> None:
+        holders.update(Path(error.filename).relative_to(folder).parts[:1])
+
+    for place, _, names in os.walk(folder, onerror=unreadable):
+        for name in names:
+            holders.update(Path(place).relative_to(folder).parts[:1])
+            try:
+                size += os.lstat(os.path.join(place, name)).st_size
+            except OSError:  # another prune was quicker
+                continue
+    return OldRun(folder, size, tuple(sorted(holders)))
+
+
+def remove(old: OldRun) -> None:
+    """Raises OSError. The record goes last, so that a run half removed is found again."""
+    record = RunPaths(old.folder).record
+    for entry in sorted(old.folder.iterdir(), key=lambda entry: entry == record):
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        else:
+            entry.unlink(missing_ok=True)
+    old.folder.rmdir()

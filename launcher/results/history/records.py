@@ -1,0 +1,172 @@
+"""Reads the runs on record. A run whose launcher died is read as interrupted."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from launcher.errors import UserError
+from launcher.model.run import Run
+from launcher.record.document import FORMAT, from_json
+from launcher.record.liveness import is_live, last_heard
+from launcher.record.paths import RunPaths, home
+from launcher.results.history.summary import Summary, moment, summarize
+
+DIED = "Its launcher was killed, or the machine went down."
+NEVER_STARTED = "Its Slurm job ended before the run could start."
+# What JSON of the wrong shape raises.
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
+_SAMPLES = b'"samples": [['
+_RECORD = RunPaths.of("").record.name
+
+
+class Records:
+    """Passes over records that it cannot read, and notes them in `unreadable`."""
+
+    def __init__(self) -> None:
+        self.folder = home() / "runs"
+        self.unreadable: dict[str, str] = {}  # id -> why
+        self._prefix = f"{self.folder}{os.sep}"  # pathlib is too slow for thousands of runs
+
+    def ids(self) -> list[str]:
+        try:
+            return [name for name in os.listdir(self.folder) if not name.startswith(".")]
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise UserError(f"Cannot read {self.folder} ({error.strerror}). Check SAFE_TRAIN_HOME.") from None
+
+    def written(self) -> list[tuple[float, str]]:
+        """When each record was last written, with its id, the latest first."""
+        found = []
+        for run_id in self.ids():
+            try:
+                found.append((os.stat(self._path(run_id)).st_mtime, run_id))
+            except (FileNotFoundError, NotADirectoryError):  # just begun, or just pruned
+                continue
+            except OSError as error:
+                self.unreadable[run_id] = str(error.strerror)
+        return sorted(found, reverse=True)
+
+    def newest(self, limit: int) -> list[Summary]:
+        """By the time of their start."""
+        import heapq
+
+        best: list[tuple[float, str, Summary]] = []
+        for written, run_id in self.written():
+            # No run starts after its record was written, so the rest need not be read.
+            if len(best) == limit and written + 1 < best[0][0]:
+                break
+            if brief := self.summary(run_id):
+                push: Callable[..., object] = heapq.heappushpop if len(best) == limit else heapq.heappush
+                push(best, (moment(brief.started), run_id, brief))
+        return [brief for _, _, brief in sorted(best, reverse=True)]
+
+    def since(self, start: float) -> list[Summary]:
+        """The runs that ended after `start` or have yet to, oldest first."""
+        found = []
+        for run_id in self.ids():
+            brief = self.summary(run_id, written_after=start)
+            if brief and (not brief.ended or moment(brief.ended) >= start):
+                found.append(brief)
+        return sorted(found, key=lambda brief: moment(brief.started))
+
+    def summary(self, run_id: str, written_after: float = 0) -> Summary | None:
+        """None also for a run that was over before `written_after`."""
+        try:
+            data, written = self._read(run_id)
+            if written < written_after and b'"running"' not in data:
+                return None
+            record = json.loads(_without_samples(data).decode())
+            if record["format"] > FORMAT:
+                raise ValueError("it was written by a newer safe-train")
+            record["id"] = run_id
+            if record["status"] == "running":
+                record = self.record(run_id)
+            return _checked(summarize(record, time.time()))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, *_DAMAGE) as error:
+            self.unreadable[run_id] = _why(error)
+            return None
+
+    def record(self, run_id: str) -> dict[str, Any]:
+        """The record's JSON. Raises OSError, or one of _DAMAGE."""
+        data, _ = self._read(run_id)
+        run = from_json(data)
+        record: dict[str, Any] = json.loads(data) | {"id": run_id}
+        if run.status != "running" or is_live(run):
+            return record
+        if self._read(run_id)[0] != data:  # it ended in good order just now
+            return self.record(run_id)
+        ended = datetime.fromtimestamp(last_heard(run)).astimezone().isoformat(timespec="milliseconds")
+        for attempt in record["attempts"]:
+            attempt["ended"] = attempt["ended"] or ended
+        return record | {
+            "status": "interrupted",
+            "ended": ended,
+            "reason": DIED if run.pid or run.attempts else NEVER_STARTED,
+        }
+
+    def run(self, run_id: str) -> tuple[Run, Summary] | None:
+        """The whole record, with its summary."""
+        from launcher.results.history.shapes import check_shape
+
+        try:
+            record = self.record(run_id)
+            run = from_json(json.dumps(record))
+            check_shape(run, Run)
+            return run, summarize(record, time.time())
+        except (OSError, *_DAMAGE) as error:
+            self.unreadable[run_id] = _why(error)
+            return None
+
+    def warning(self) -> str | None:
+        """One for all the records that were passed over."""
+        if not self.unreadable:
+            return None
+        (run_id, why), others = max(self.unreadable.items()), len(self.unreadable) - 1
+        more = f", and {others} more" if others else ""
+        return f"Passed over the record in {self.folder / run_id} ({why}){more}."
+
+    def _path(self, run_id: str) -> str:
+        return f"{self._prefix}{run_id}{os.sep}{_RECORD}"
+
+    def _read(self, run_id: str) -> tuple[bytes, float]:
+        """A record is replaced and never rewritten, so its size holds while it is open."""
+        try:
+            descriptor = os.open(self._path(run_id), os.O_RDONLY)
+        except PermissionError:  # Windows keeps readers out for the instant of a rename
+            time.sleep(0.05)
+            descriptor = os.open(self._path(run_id), os.O_RDONLY)
+        try:
+            status = os.fstat(descriptor)
+            return os.read(descriptor, status.st_size), status.st_mtime
+        finally:
+            os.close(descriptor)
+
+
+def _without_samples(data: bytes) -> bytes:
+    """Memory samples are most of a record, and no summary needs them. Inside a string, quotes are escaped."""
+    kept, position = [], 0
+    while (start := data.find(_SAMPLES, position)) >= 0:
+        kept.append(data[position : start + len(_SAMPLES)])
+        # Looking for the next key's quote is far quicker than trying each bracket.
+        position = data.rindex(b"]]", start, data.find(b'"', start + len(_SAMPLES)))
+    return b"".join([*kept, data[position:]])
+
+
+def _checked(brief: Summary) -> Summary:
+    """Raises TypeError, through `join`, unless all that will be shown as text is text."""
+    extras = brief.settings.get("args", ()), brief.settings.get("env", {}).keys()
+    "".join([*brief.command, *brief.gpus, *brief.evidence, *extras[0], *extras[1]])
+    "".join([brief.folder, brief.host, brief.reason, brief.advice, brief.slurm_job or ""])
+    return brief
+
+
+def _why(error: BaseException) -> str:
+    if isinstance(error, OSError):
+        return str(error.strerror)
+    return str(error) if "newer safe-train" in str(error) else "it is damaged"

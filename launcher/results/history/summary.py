@@ -1,0 +1,109 @@
+"""A run in brief: how it ended, and at what cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from launcher.model.failure import Kind
+from launcher.model.ladder import ACCUMULATION
+from launcher.remedies.table import remedy
+
+# `changed` finished too, but as another experiment than the one typed.
+Outcome = Literal["finished", "rescued", "changed", "failed", "interrupted", "running", "waiting"]
+
+_NEUTRAL_VARIABLES = (
+    *("TF_FORCE_GPU_ALLOW_GROWTH", "TF_GPU_ALLOCATOR", "TF_CUDNN_", "XLA_PYTHON_CLIENT_"),
+    *("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
+)
+_KINDS: dict[str, Kind] = {kind.value: kind for kind in Kind if kind is not Kind.NONE}
+_OUTCOMES: dict[str, Outcome] = {
+    "succeeded": "finished",
+    "failed": "failed",
+    "interrupted": "interrupted",
+    "running": "running",
+}
+
+
+@dataclass
+class Summary:
+    """`runs --json` prints these fields."""
+
+    id: str
+    status: str
+    outcome: Outcome
+    exit_code: int | None
+    command: list[str]
+    folder: str
+    host: str
+    slurm_job: str | None
+    gpus: list[str]  # those of the last attempt, as are the settings and the evidence
+    started: str
+    ended: str | None
+    seconds: float
+    seconds_lost: float  # in attempts that failed
+    seconds_waiting: float  # outside any attempt
+    attempts: int
+    causes: list[Kind]  # of the attempts that failed
+    settings: dict[str, Any]
+    effective_batch_kept: bool
+    experiment_changed: bool
+    evidence: list[str]
+    reason: str
+    advice: str
+
+
+def moment(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def summarize(record: Mapping[str, Any], now: float) -> Summary:
+    """Takes the record's JSON, since building a `Run` is too slow for thousands of them."""
+    attempts = record["attempts"]
+    end = moment(record["ended"]) if record["ended"] else now
+    causes, lost, worked = [], 0.0, 0.0
+    for attempt in attempts:
+        seconds = max((moment(attempt["ended"]) if attempt["ended"] else end) - moment(attempt["started"]), 0)
+        worked += seconds
+        if attempt["kind"] in _KINDS:
+            causes.append(_KINDS[attempt["kind"]])
+            lost += seconds
+    last: Mapping[str, Any] = attempts[-1] if attempts else {"settings": {}, "gpus": [], "evidence": []}
+    changed = not record["effective_batch_kept"] or _alters_experiment(last["settings"])
+    outcome = _OUTCOMES[record["status"]]
+    if outcome == "finished":
+        outcome = "changed" if changed else "rescued" if causes else "finished"
+    elif outcome == "running" and (not attempts or last["ended"]):
+        outcome = "waiting"
+    total = max(end - moment(record["started"]), 0)
+    return Summary(
+        id=record["id"],
+        status=record["status"],
+        outcome=outcome,
+        exit_code=record["exit_code"],
+        command=record["command"],
+        folder=record["folder"],
+        host=record["host"],
+        slurm_job=record["slurm_job"],
+        gpus=last["gpus"],
+        started=record["started"],
+        ended=record["ended"],
+        seconds=total,
+        seconds_lost=lost,
+        seconds_waiting=max(total - worked, 0),
+        attempts=len(attempts),
+        causes=causes,
+        settings=last["settings"],
+        effective_batch_kept=record["effective_batch_kept"],
+        experiment_changed=changed,
+        evidence=last["evidence"],
+        reason=record["reason"],
+        advice=record["advice"],
+    )
+
+
+def _alters_experiment(settings: Mapping[str, Any]) -> bool:
+    """What the user's own knobs, arguments and variables do is unknown, so they count."""
+    return any(name not in ("env", ACCUMULATION) and not remedy(name).neutral for name in settings) or any(
+        not name.startswith(_NEUTRAL_VARIABLES) for name in settings.get("env", ())
+    )

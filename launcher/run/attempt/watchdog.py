@@ -1,0 +1,56 @@
+"""Decides, from what is observed, when a running attempt must be ended. It is pure."""
+
+import re
+from enum import Enum
+from typing import NamedTuple
+
+from launcher.model.ladder import Limits
+
+BUSY_FACTOR = 30
+# Time for the rest of an error's text, and for a script that exits by itself.
+_LAST_WORDS = 2
+_PROMPT = re.compile(
+    rb"(\(Pdb\+*\)|\(i?pdb\)|ipdb>|\(gdb\)|>>>|In \[\d+\]:|tfdbg>) ?(\x1b[\[\]][0-9;?]*\w|\s)*$"
+)
+
+
+class Ending(str, Enum):
+    """Why the launcher ended an attempt."""
+
+    HANG = "hang"
+    STALL = "stall"
+    SIGNATURE = "signature"
+    CPU_FALLBACK = "cpu_fallback"
+    DEADLINE = "deadline"
+
+
+class Observation(NamedTuple):
+    seconds: float  # since the last one
+    output: bool = False
+    busy: bool = False
+    paused: bool = False  # at a debugger's prompt, or stopped
+    suspicious: bool = False  # a fatal signature, with no ordinary output since
+    fatal_seen: bool = False
+
+
+def at_prompt(tail: bytes) -> bool:
+    return bool(_PROMPT.search(tail))
+
+
+class Watchdog:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._silent = self._idle = self._since_fatal = 0.0
+
+    def observe(self, seen: Observation) -> Ending | None:
+        limits = self._limits
+        self._silent = 0 if seen.output or seen.paused else self._silent + seen.seconds
+        self._idle = 0 if seen.busy or not self._silent else self._idle + seen.seconds
+        self._since_fatal += seen.seconds if seen.fatal_seen and not seen.paused else 0
+        if limits.stop_on_signature and self._since_fatal >= _LAST_WORDS:
+            return Ending.SIGNATURE
+        if seen.suspicious and max(self._idle, self._silent / BUSY_FACTOR) >= limits.hang_grace:
+            return Ending.HANG
+        if limits.stall_timeout and self._silent >= limits.stall_timeout:
+            return Ending.STALL
+        return None

@@ -1,0 +1,97 @@
+"""What a rescued run teaches, and how much of it a later ladder allows. It is pure."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from launcher.decision.crowding import others_share
+from launcher.decision.steps import take
+from launcher.gpus.cards import Card
+from launcher.model.failure import Kind
+from launcher.model.ladder import ACCUMULATION, Ladder, Rung, Value
+from launcher.model.run import CardUse, Run
+from launcher.model.settings import Settings
+from launcher.remedies.remedy import PassedOver, Situation
+from launcher.units import MIB
+
+_MOST_SHARED = 0.15  # of the card: a desktop's, not another job's
+_MOST_REPEATS = 64
+
+
+class Lesson(NamedTuple):
+    run: str
+    knobs: Mapping[str, Value]
+    extras: Sequence[int]  # a checksum of each rung's `env` and `args`, which may hold secrets
+    fallbacks: Mapping[str, int]
+    needed: int | None  # bytes on each card
+
+
+def card_kind(cards: Sequence[Card] | Sequence[CardUse]) -> str:
+    return " + ".join(sorted(f"{card.name} {(card.total or 0) // MIB} MiB" for card in cards)) or "CPU"
+
+
+def teaches(run: Run) -> bool:
+    """Whether the job's own size sent it down the ladder, on one kind of card that it had to itself."""
+    last = run.attempts[-1]
+    failures = [each for each in run.attempts if each.kind in (Kind.GPU_OOM, Kind.GPU_INIT, Kind.HOST_OOM)]
+    return bool(failures) and all(
+        each.kind is not Kind.HOST_OOM
+        and card_kind(each.cards) == card_kind(last.cards)
+        and (others_share(each.cards) or 0) <= _MOST_SHARED
+        for each in failures
+    )
+
+
+def lesson_of(run: Run, ladder: Ladder) -> Lesson:
+    last = run.attempts[-1]
+    rungs = [ladder.rungs[number - 1] for number in last.position.rungs]
+    return Lesson(
+        run=run.id,
+        knobs=dict(last.position.knobs),
+        extras=sorted({_checksum(rung) for rung in rungs if rung.env or rung.args}),
+        fallbacks=dict(last.position.fallbacks),
+        needed=max(filter(None, map(_needed, last.cards)), default=None),
+    )
+
+
+def allowed_settings(lesson: Lesson, situation: Situation) -> Settings:
+    """Walks today's ladder towards the lesson, taking only rungs that do not go beyond it."""
+    settings = Settings(fallbacks=lesson.fallbacks)
+    situation = situation._replace(learned=lesson.knobs)
+    for number, rung in enumerate(situation.ladder.rungs, 1):
+        if (rung.env or rung.args) and _checksum(rung) not in lesson.extras:
+            continue
+        for _ in range(_MOST_REPEATS if rung.repeat else 1):
+            try:
+                further = take(number, settings, situation)
+            except PassedOver:
+                break
+            changed = {name for name, value in further.knobs.items() if settings.knobs.get(name) != value}
+            current = {**{name: knob.start for name, knob in situation.plan.knobs.items()}, **settings.knobs}
+            if not (changed or rung.env or rung.args) or not all(
+                _towards(current.get(name, 1), further.knobs[name], lesson.knobs.get(name))
+                for name in changed - {ACCUMULATION}
+            ):
+                break
+            settings = further
+    return settings if settings.rungs else Settings()
+
+
+def _towards(old: Value | None, new: Value, goal: Value | None) -> bool:
+    if isinstance(old, int | float) and isinstance(new, int | float) and isinstance(goal, int | float):
+        return min(old, goal) <= new <= max(old, goal)
+    return new == goal
+
+
+def _checksum(rung: Rung) -> int:
+    return zlib.crc32(json.dumps([rung.env, rung.args], sort_keys=True).encode())
+
+
+def _needed(card: CardUse) -> int | None:
+    if not card.total or not card.samples:
+        return None
+    # Windows and containers hide who holds what, which leaves the card's own rise.
+    peak = card.peak or (max(used for _, used in card.samples) - card.samples[0][1]) * MIB
+    # A pool that grew to fill the card proves no need for all of it.
+    return min(peak, int(card.total * (1 - _MOST_SHARED)))

@@ -1,0 +1,82 @@
+"""Gets the edited copies of its config files to a job.
+
+The command names the copy in place of the original, which works for any program. Where the command
+does not name the file, or the job must keep seeing its name, the job's reading is redirected from inside.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from launcher.command.program import locate
+from launcher.errors import UserError
+from launcher.model.job import FileEdit, Job, Launch
+from launcher.settings.configs import copies, readers
+from launcher.settings.configs.document import Document
+from launcher.settings.configs.place import shown
+from launcher.settings.configs.rewrite import rewritten
+from launcher.settings.configs.tree import Unreadable
+from launcher.settings.configs.words import Mention, mentions
+
+
+def deliver(launch: Launch, spare_folder: Path | None, cleanup: ExitStack) -> Launch:
+    by_file: dict[str, list[FileEdit]] = {}
+    for edit in launch.edits:
+        by_file.setdefault(os.path.realpath(edit.path), []).append(edit)
+    folder, argv, orders, redirect = _current_folder(), list(launch.argv), [], False
+    for real, edits in by_file.items():
+        named = [each for each in mentions(launch.argv, folder) if os.path.realpath(each.path) == real]
+        original = named[0].path if named else edits[0].path
+        copy, modified = _make_copy(original, edits, spare_folder, cleanup)
+        names = sorted({os.path.basename(path) for path in (real, original, edits[0].path)})
+        orders.append({"original": real, "names": names, "modified": modified, "copy": str(copy)})
+        if not named or _keeps_its_name(launch.argv, folder, original, copy):
+            redirect = True
+            continue
+        for mention in named:
+            argv[mention.index] = _word(mention, copy)
+    return launch._replace(argv=tuple(argv), orders=launch.orders.but(files=orders * redirect), edits=())
+
+
+def _current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except OSError:
+        raise UserError("The current folder no longer exists. Change to one that does.") from None
+
+
+def _make_copy(
+    original: Path, edits: list[FileEdit], spare_folder: Path | None, cleanup: ExitStack
+) -> tuple[Path, int]:
+    """The copy, and when the original that it was made from was last modified."""
+    try:
+        data = rewritten(Document.load(original), edits)
+        modified = original.stat().st_mtime_ns
+        try:
+            return copies.write_beside(original, data, cleanup), modified
+        except OSError:
+            return copies.write_elsewhere(original, data, spare_folder, cleanup), modified
+    except Unreadable as error:
+        raise UserError(f"No edited copy can be made of {error}. Mend that, and run again.") from None
+    except OSError as error:
+        raise UserError(
+            f"No edited copy can be made of {shown(original)} ({error.strerror}). "
+            "Make its folder writable, or free some disk space."
+        ) from None
+
+
+def _keeps_its_name(argv: Sequence[str], folder: Path, original: Path, copy: Path) -> bool:
+    program = locate(Job(tuple(argv), folder, os.environ))
+    if not readers.runs_our_hooks(argv, program):
+        return False
+    # Python reads the script itself before any hook could step in.
+    if program.script and program.script.resolve() == original.resolve():
+        return False
+    return copy.parent != original.parent or original.is_symlink() or readers.takes_names_from_paths(program)
+
+
+def _word(mention: Mention, copy: Path) -> str:
+    if mention.path.parent != copy.parent:
+        return f"{mention.prefix}{copy}"
+    return mention.prefix + mention.name.removesuffix(mention.path.name) + copy.name
