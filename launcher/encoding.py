@@ -1,34 +1,21 @@
-"""Text files as editors save them."""
+"""Text files as editors and shells save them."""
 
-import codecs
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "iso8859-1")
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-]
+
+def encoding_of(data: bytes) -> str:
+    import chardet  # slow to load, and a job with no ladder or config of its own never needs it
+
+    found = chardet.detect(data, include_encodings=_ENCODINGS, compat_names=False, max_bytes=len(data) + 1)
+    return found["encoding"] or "utf-8"  # None means control characters, which each parser reports by line
 
 
 def decode(data: bytes) -> tuple[str, str]:
-    """The text, with any byte order mark still on it, and the encoding that gives the bytes back.
+    """The text and its encoding. Raises UnicodeDecodeError for a damaged file."""
+    encoding = encoding_of(data)
+    return data.decode(encoding), encoding
 
-    Raises UnicodeDecodeError only for damaged UTF-16 or UTF-32.
-    """
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:2].count(0) == 1:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    if encoding != "utf-8":
-        return data.decode(encoding), encoding
-    if data.startswith(codecs.BOM_UTF8):
-        try:
-            return data.decode("utf-8"), "utf-8"
-        except UnicodeDecodeError:
-            return decode(data[len(codecs.BOM_UTF8) :])
-    for encoding in ("utf-8", "cp1252"):
-        try:
-            return data.decode(encoding), encoding
-        except UnicodeDecodeError:
-            continue
-    return data.decode("latin-1"), "latin-1"
+
+def unmarked(text: str) -> str:
+    """Without a byte order mark, which an editor may have doubled or saved again as Windows-1252."""
+    return text.lstrip("\ufeff").removeprefix("ï»¿")

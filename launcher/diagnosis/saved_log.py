@@ -7,6 +7,8 @@ from functools import partial
 from itertools import chain
 from typing import BinaryIO
 
+from launcher.encoding import encoding_of
+
 _CHUNK = 1 << 16
 # PowerShell wraps stderr one column short of its window, which is 80 or 120 wide unless it was resized.
 _WIDTHS = (79, 119)
@@ -22,23 +24,13 @@ def read_log(file: BinaryIO) -> Iterator[bytes]:
     while len(head) < _CHUNK and (more := file.read(_CHUNK - len(head))):
         head += more
     chunks = chain([head], iter(partial(file.read, _CHUNK), b""))
-    encoding = _utf16_variant(head)
-    if encoding is None and b"NativeCommandError" not in head:
+    encoding = encoding_of(head)
+    if not encoding.startswith("utf-16") and b"NativeCommandError" not in head:
         yield from filter(None, chunks)
         return
     unwrapper = _Unwrapper()
-    for lines in _lines(codecs.iterdecode(chunks, encoding or "utf-8-sig", "replace")):
+    for lines in _lines(codecs.iterdecode(chunks, encoding, "replace")):
         yield "".join(map(unwrapper.restore, lines)).encode()
-
-
-def _utf16_variant(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Without a mark: mostly ASCII, so every other byte is zero. A run of zeros fills both halves.
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > len(head) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
 
 
 def _lines(texts: Iterable[str]) -> Iterator[list[str]]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from launcher.encoding import decode
+from launcher.encoding import decode, unmarked
 from launcher.errors import UserError, did_you_mean
 from launcher.ladder.document import parse_document
 from launcher.ladder.sections import TOP_KEYS, apply_sections
@@ -72,10 +72,10 @@ def _load(path: Path, source: str, depth: int = 0) -> Ladder:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise UserError(f"{source}: larger than 1 MiB, so not a ladder. Check the path.")
-        text, _ = decode(data)
+        text = data.decode() if path.parent == PRESETS else decode(data)[0]
     except OSError as error:
         raise UserError(f"{source}: cannot be read ({error.strerror}). Check the path.") from None
     except UnicodeDecodeError:
         raise UserError(f"{source}:1: not readable as text. Save it again as UTF-8.") from None
     # Web pages and word processors put no-break spaces where YAML needs plain ones.
-    return parse_ladder(text.lstrip("\ufeff").replace("\xa0", " "), source, path.parent, depth)
+    return parse_ladder(unmarked(text).replace("\xa0", " "), source, path.parent, depth)

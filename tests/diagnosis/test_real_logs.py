@@ -10,6 +10,7 @@ import pytest
 
 from launcher.diagnosis.verdict import Circumstances, judge
 from tests.diagnosis.samples import TORCH_OOM, scan
+from tests.lab import python_of
 
 ROOT = Path(__file__).parents[2]
 MIB = 2**20
@@ -37,13 +38,6 @@ group.all_reduce(torch.ones(1))
 """
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the environments and cards are Linux's")
-
-
-def python_of(environment):
-    python = ROOT / ".venvs" / environment / "bin" / "python"
-    if not python.exists():
-        pytest.skip(f"needs `scripts/environment {environment}`")
-    return python
 
 
 def diagnose(*command, **variables):

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from launcher.command.files import read_bytes, shown
 from launcher.discovery.source.syntax import Scope, is_main_guard, is_numbers, number, string
-from launcher.encoding import decode
 from launcher.settings.constants import Form, SourceValue
 
 _BRANCHES = ast.If | ast.For | ast.While | ast.ExceptHandler | ast.match_case
@@ -23,15 +22,11 @@ class BadSource(Exception):
 def read_source(path: Path) -> str:
     """The text as the job's Python will see it."""
     try:
-        data = read_bytes(path)
+        return decode_source(read_bytes(path))
     except OSError as error:
         raise BadSource(error.strerror) from None
-    try:
-        if b"\0" in data:
-            return decode(data)[0].lstrip("\ufeff").replace("\r\n", "\n")
-        return decode_source(data)
     except (SyntaxError, UnicodeError, LookupError):
-        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        raise BadSource("it is not UTF-8 and declares no other encoding. Save it again as UTF-8") from None
 
 
 class Module:

@@ -4,11 +4,14 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict, get_type_hints
+
+import msgspec
 
 from launcher.errors import UserError
-from launcher.model.run import Run
+from launcher.model.run import Attempt, Run
 from launcher.record.document import FORMAT, from_json
 from launcher.record.liveness import is_live, last_heard
 from launcher.record.paths import RunPaths, home
@@ -17,9 +20,26 @@ from launcher.results.history.summary import Summary, moment, summarize
 DIED = "Its launcher was killed, or the machine went down."
 NEVER_STARTED = "Its Slurm job ended before the run could start."
 # What JSON of the wrong shape raises.
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
-_SAMPLES = b'"samples": [['
+_DAMAGE = (
+    msgspec.MsgspecError,
+    ValueError,
+    KeyError,
+    TypeError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 _RECORD = RunPaths.of("").record.name
+
+
+def _outline(shape: type, **parts: Any) -> Any:
+    return TypedDict(shape.__name__, get_type_hints(shape) | parts, total=False)  # type: ignore[operator]
+
+
+# The cards' samples are most of a record and no summary needs them, so they stay unparsed.
+_BRIEF = msgspec.json.Decoder(
+    _outline(Run, format=int, attempts=list[_outline(Attempt, cards=msgspec.Raw)])  # type: ignore[misc]
+)
 
 
 class Records:
@@ -79,13 +99,15 @@ class Records:
             data, written = self._read(run_id)
             if written < written_after and b'"running"' not in data:
                 return None
-            record = json.loads(_without_samples(data).decode())
-            if record["format"] > FORMAT:
-                raise ValueError("it was written by a newer safe-train")
-            record["id"] = run_id
-            if record["status"] == "running":
+            record = None
+            with suppress(msgspec.DecodeError):  # the full reading below takes it, or says what is wrong
+                record = _BRIEF.decode(data) | {"id": run_id}
+            if not record or record["format"] > FORMAT or record["status"] == "running":
                 record = self.record(run_id)
-            return _checked(summarize(record, time.time()))
+            brief = summarize(record, time.time())
+            msgspec.convert(brief.settings.get("args", []), list[str])
+            msgspec.convert(brief.settings.get("env", {}), dict[str, str])
+            return brief
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, *_DAMAGE) as error:
@@ -112,13 +134,9 @@ class Records:
 
     def run(self, run_id: str) -> tuple[Run, Summary] | None:
         """The whole record, with its summary."""
-        from launcher.results.history.shapes import check_shape
-
         try:
             record = self.record(run_id)
-            run = from_json(json.dumps(record))
-            check_shape(run, Run)
-            return run, summarize(record, time.time())
+            return msgspec.convert(record, Run), summarize(record, time.time())
         except (OSError, *_DAMAGE) as error:
             self.unreadable[run_id] = _why(error)
             return None
@@ -146,24 +164,6 @@ class Records:
             return os.read(descriptor, status.st_size), status.st_mtime
         finally:
             os.close(descriptor)
-
-
-def _without_samples(data: bytes) -> bytes:
-    """Memory samples are most of a record, and no summary needs them. Inside a string, quotes are escaped."""
-    kept, position = [], 0
-    while (start := data.find(_SAMPLES, position)) >= 0:
-        kept.append(data[position : start + len(_SAMPLES)])
-        # Looking for the next key's quote is far quicker than trying each bracket.
-        position = data.rindex(b"]]", start, data.find(b'"', start + len(_SAMPLES)))
-    return b"".join([*kept, data[position:]])
-
-
-def _checked(brief: Summary) -> Summary:
-    """Raises TypeError, through `join`, unless all that will be shown as text is text."""
-    extras = brief.settings.get("args", ()), brief.settings.get("env", {}).keys()
-    "".join([*brief.command, *brief.gpus, *brief.evidence, *extras[0], *extras[1]])
-    "".join([brief.folder, brief.host, brief.reason, brief.advice, brief.slurm_job or ""])
-    return brief
 
 
 def _why(error: BaseException) -> str:

@@ -3,12 +3,18 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, get_type_hints
 
+from launcher.record.document import read_stored
 from launcher.record.files import make_private, write_whole
 from launcher.run.lessons.lesson import Lesson
 
 FORMAT = 1
+_Entry = TypedDict("_Entry", get_type_hints(Lesson), total=False)  # type: ignore[misc]
+
+
+class _Stored(TypedDict):
+    cards: dict[str, _Entry]
 
 
 class LessonFile:
@@ -17,13 +23,11 @@ class LessonFile:
 
     def read(self) -> dict[str, Lesson]:
         try:
-            document = json.loads(self._path.read_bytes())
-            if document["format"] > FORMAT:
-                raise ValueError("it is from a newer safe-train")
-            return {kind: _lesson(entry) for kind, entry in document["cards"].items()}
+            stored = read_stored(self._path.read_bytes(), _Stored, FORMAT, "a list of settings")
+            return {kind: Lesson(**dict[str, Any](entry)) for kind, entry in stored["cards"].items()}
         except (FileNotFoundError, NotADirectoryError):
             return {}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        except (OSError, ValueError, TypeError) as error:
             self._warn(f"What earlier runs learned cannot be read from {self._path} ({error}).", "lessons")
             return {}
 
@@ -37,13 +41,3 @@ class LessonFile:
                 write_whole(self._path, json.dumps({"format": FORMAT, "cards": cards}) + "\n")
         except OSError as error:
             self._warn(f"These settings cannot be remembered in {self._path} ({error.strerror}).", "disk")
-
-
-def _lesson(entry: dict[str, Any]) -> Lesson:
-    return Lesson(
-        run=str(entry["run"]),
-        knobs=dict(entry["knobs"]),
-        extras=list(entry["extras"]),
-        fallbacks={name: int(count) for name, count in entry["fallbacks"].items()},
-        needed=entry["needed"] and int(entry["needed"]),
-    )

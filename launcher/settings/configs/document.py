@@ -1,5 +1,6 @@
 """A config file as it is on disk: its format, its encoding and its lines."""
 
+import codecs
 import importlib
 import re
 from bisect import bisect_right
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from launcher.command.files import read_bytes
-from launcher.encoding import decode
+from launcher.encoding import decode, unmarked
 from launcher.settings.configs.place import shown
 from launcher.settings.configs.tree import Leaf, Node, Scalar, Unreadable, leaves
 
@@ -60,7 +61,9 @@ class Document:
             raise Unreadable(f"{shown(path)}: cannot be read ({error.strerror})") from None
         except ValueError:
             raise Unreadable(f"{shown(path)}: not readable as text") from None
-        text = text.lstrip("\ufeff")
+        text = unmarked(text)
+        if data.startswith(codecs.BOM_UTF16_BE):  # Python would write the copy in the other byte order
+            encoding = "utf-16-be"
         return cls(path, text, encoding, data[: len(data) - len(text.encode(encoding))])
 
     @cached_property

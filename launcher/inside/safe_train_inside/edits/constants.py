@@ -37,8 +37,10 @@ class _Sources:
         try:
             key = _identity(path)
             if key in self._edits and key not in self._texts:
-                self._texts[key] = _edited(_read(key), [e for e in self._edits[key] if "flag" not in e])
-        except (OSError, TypeError, ValueError):
+                with open(key, "rb") as file:
+                    text = decode_source(file.read())
+                self._texts[key] = _edited(text, [e for e in self._edits[key] if "flag" not in e])
+        except (OSError, SyntaxError, TypeError, ValueError):
             return None
         return self._texts.get(key)
 
@@ -55,15 +57,6 @@ class _Sources:
 
 def _identity(path: str) -> str:
     return os.path.normcase(os.path.realpath(path))
-
-
-def _read(path: str) -> str:
-    with open(path, "rb") as file:
-        data = file.read()
-    try:
-        return decode_source(data)
-    except (SyntaxError, UnicodeDecodeError):
-        return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def _edited(text: str, edits: List[Edit]) -> str:
