@@ -49,6 +49,8 @@ class Attempt:
     advice: str = ""
     figures: Figures = field(default_factory=Figures)
     notes: list[dict[str, Any]] = field(default_factory=list)  # from the code inside the job
+    recoveries: list[dict[str, Any]] = field(default_factory=list)  # the remedies applied in place
+    phase: str | None = None  # where it failed: setup, training or evaluation
 
     def noted(self, *topics: type[N]) -> list[N]:
         return [note for note in map(read_note, self.notes) if isinstance(note, topics)]
@@ -70,6 +72,7 @@ class Run:
     reason: str = ""  # why it did not succeed
     advice: str = ""
     effective_batch_kept: bool = True
+    fidelity: str | None = None  # None in a record from before there was one
     remarks: list[str] = field(default_factory=list)  # what the changes mean for the experiment
     warnings: list[str] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)  # folders with copies of checkpoints

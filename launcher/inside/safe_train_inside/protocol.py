@@ -18,6 +18,12 @@ else:
 
 VERSION = 1
 VARIABLE = "SAFE_TRAIN_INSIDE"
+FIDELITIES = ("exact", "equivalent", "unverified", "changed")  # the best first
+
+
+def keeps(fidelity: str, least: str) -> bool:
+    """`least` is what --fidelity takes: exact, equivalent or any."""
+    return least == "any" or FIDELITIES.index(fidelity) <= FIDELITIES.index(least)
 
 
 class Message(_Fields):
@@ -26,10 +32,18 @@ class Message(_Fields):
 
 
 class Orders(Message):
+    watch: bool = False  # report what the job does
+    # The remedies that may be applied without a restart, in the ladder's order, each as [name, value].
+    # A value is True, a number, or "double" for as many as it takes.
+    in_place: "Sequence[Sequence[Any]]" = ()
+    fidelity: str = "any"  # the least that a remedy or a resume must keep: see `keeps`
     settings: "Mapping[str, Any]" = {}  # the remedies that are on from the start, by their names in a ladder
     constants: "Sequence[Mapping[str, Any]]" = ()  # values to replace in Python source
     files: "Sequence[Mapping[str, Any]]" = ()  # edited copies to read in place of config files
     backup: str = ""  # the folder that one attempt leaves its training in for the next
+    backup_every_epoch: bool = False  # the ladder asks for it; otherwise backups go by time
+    folder: str = ""  # where the command was typed
+    earlier: str = ""  # a file that lists, as JSON, the files that earlier attempts wrote
     stand_ins: "Sequence[str]" = ()  # variables that cap the memory only in case this code does not load
     card_mib: int = 0  # 0 if unknown
     notes: str = ""  # the file to write them to
@@ -79,16 +93,87 @@ class Fraction(Note):
     framework: str
 
 
+class Progress(Note):
+    """How far one process has come. Each replaces the one before it."""
+
+    framework: str = ""
+    phase: "Optional[str]" = None  # setup, training or evaluation; None if the framework does not show it
+    steps: int = 0  # updates of the weights; after a resume, with those of earlier attempts where known
+    epochs: "Optional[int]" = None  # finished ones
+    total_steps: "Optional[int]" = None
+    total_epochs: "Optional[int]" = None
+    began: "Optional[float]" = None  # when this process made its first step
+    trained: bool = False  # a training has finished, and no other has begun
+
+
+class Training(Note):
+    """What one process's training is like, as far as it has been seen. Each replaces the one before it."""
+
+    batch: "Optional[int]" = None  # examples in the first training pass, before any slicing of ours
+    passes: "Optional[int]" = None  # passes in the first update, not counting our slices
+    examples: "Optional[int]" = None  # in the first update
+    averaged: "Optional[bool]" = None  # whether the passes' losses are averaged, and not added up
+    learning_rate: "Optional[float]" = None  # as the first optimiser was given it, before any schedule
+    batch_statistics: "Optional[bool]" = None  # a layer that trains on them, as BatchNorm does
+    random_layers: "Optional[bool]" = None
+    evaluation_batch: "Optional[int]" = None  # examples in the latest pass without gradients
+
+
+class Offer(Note):
+    """Whether an adapter could apply a remedy to this job, from the start of the next attempt.
+
+    It is sent at the latest as the job runs out of memory. A remedy with no offer is passed over.
+    """
+
+    remedy: str
+    refusal: str = ""  # why not, as the end of a sentence
+    fidelity: str = "exact"
+    most: "Optional[int]" = None  # for a count, the highest that makes sense
+
+
+class Applied(Note):
+    """A remedy is at work. Without this note, one that was ordered counts as not seen."""
+
+    remedy: str
+    value: "Any" = True  # as a ladder would give it
+    fidelity: str = "exact"
+    in_place: bool = False  # after a failed allocation, and not from the start
+    phase: "Optional[str]" = None
+    step: "Optional[int]" = None
+    batch: "Optional[int]" = None  # the examples that it was applied to
+
+
 class Split(Note):
     batch: "Optional[int]" = None
 
 
 class Declined(Note):
-    text: str
+    """A remedy that was ordered does nothing here."""
+
+    remedy: str = "micro_batches"  # the only one in records that name none
+    text: str  # why, as the end of a sentence
+
+
+class Resumed(Note):
+    """Training goes on from what an earlier attempt left."""
+
+    fidelity: str = "exact"
+    epoch: "Optional[int]" = None
+    step: "Optional[int]" = None
+    saved: "Optional[float]" = None  # when that state was saved, which tells how much work was lost
+    files: "Sequence[str]" = ()  # the job's own files or folders that were loaded for it
 
 
 class Backup(Note):
     epoch: "Optional[int]" = None
+
+
+class Cards(Note):
+    """The cards as one process sees them when its framework starts."""
+
+    visible: "Optional[str]" = None  # CUDA_VISIBLE_DEVICES
+    order: "Optional[str]" = None  # CUDA_DEVICE_ORDER
+    used: "Sequence[int]" = ()  # among the visible ones, those that it is known to use
 
 
 _TOPICS = {topic.__name__.lower(): topic for topic in Note.__subclasses__()}

@@ -1,0 +1,1 @@
+"""Reports what the job does, and changes nothing of it."""

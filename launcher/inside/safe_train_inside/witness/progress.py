@@ -1,0 +1,40 @@
+"""Where this process's training stands. Adapters write to `progress` and `training` as they see things.
+
+An adapter leaves the phase as it is while an error passes, so that the last note says where it came from.
+"""
+
+import time
+
+from .. import notes
+from ..protocol import Progress, Training
+
+_PAUSE = 2.0
+
+progress = Progress()
+training = Training()
+_due = 0.0
+_sent = [dict(vars(progress)), dict(vars(training))]
+
+
+def step(count: int = 1) -> None:
+    """Counts updates of the weights. It is called at every one, so it is cheap."""
+    progress.steps += count
+    if time.monotonic() >= _due:
+        progress.began = progress.began or time.time()
+        report()
+
+
+def tick() -> None:
+    """Reports a change, unless one has just been reported."""
+    if time.monotonic() >= _due:
+        report()
+
+
+def report() -> None:
+    """Sends what has changed. It is also called as the process ends."""
+    global _due
+    _due = time.monotonic() + _PAUSE
+    for index, note in enumerate((progress, training)):
+        if vars(note) != _sent[index]:
+            _sent[index] = dict(vars(note))
+            notes.send(type(note)(**vars(note)))
