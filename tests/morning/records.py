@@ -15,13 +15,21 @@ HOSTILE = (
     "</pre></title></svg></details><script>document.body.dataset.ran=1</script>"
     '<img src=x onerror="document.body.dataset.ran=1">\'"&amp; $(touch ran) \x1b[2J\x1b]0;t\x07\u202e\udcff'
 )
+SLICED = {
+    "remedy": "micro_batches",
+    "value": 4,
+    "fidelity": "equivalent",
+    "phase": "training",
+    "step": 12,
+    "say": "Dropout drew other masks.",
+}
 
 
 def ago(seconds):
     return datetime.fromtimestamp(time.time() - seconds).astimezone().isoformat(timespec="milliseconds")
 
 
-def make_run(run_id="r1", kinds=("none",), began=HOUR, each=600, settings=None, **fields):
+def make_run(run_id="r1", kinds=("none",), began=HOUR, each=600, settings=None, recoveries=None, **fields):
     """Its attempts follow one another, and the last has the settings. A kind of None is still running."""
     attempts = [
         Attempt(
@@ -43,6 +51,8 @@ def make_run(run_id="r1", kinds=("none",), began=HOUR, each=600, settings=None, 
     ]
     if settings:
         attempts[-1].settings = settings
+    if recoveries:
+        attempts[-1].recoveries = recoveries
     last = attempts[-1] if attempts and fields.get("status") != "running" else None
     ending = {}
     if last and last.ended:

@@ -8,7 +8,7 @@ from launcher.errors import UserError
 from launcher.results.history.night import parse_since
 from launcher.results.history.records import Records
 from tests.lab import OOM, SAFE_TRAIN, eventually
-from tests.morning.records import DAY, HOSTILE, HOUR, make_run, shelve
+from tests.morning.records import DAY, HOSTILE, HOUR, SLICED, make_run, shelve
 
 pytestmark = pytest.mark.slow
 
@@ -103,6 +103,28 @@ def test_no_runs_yet(lab):
 def test_outcomes(home, fields, outcome):
     shelve(home, make_run(**{"kinds": ["gpu_oom", "none"]} | fields))
     assert Records().summary("r1").outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome", "fidelity"),
+    [
+        ({"fidelity": "exact"}, "finished", "exact"),
+        ({"fidelity": "changed"}, "changed", "changed"),
+        ({"fidelity": "unverified", "settings": {"input_scale": 0.5}}, "rescued", "unverified"),
+        ({"fidelity": "exact", "settings": {"micro_batches": 4}}, "rescued", "exact"),
+        ({"fidelity": "equivalent", "recoveries": [SLICED]}, "rescued", "equivalent"),
+        ({}, "finished", "exact"),
+        ({"settings": {"micro_batches": 4}}, "rescued", "unverified"),
+        ({"effective_batch_kept": False}, "changed", "changed"),
+    ],
+)
+def test_the_records_fidelity_decides_and_an_older_record_goes_by_its_settings(
+    home, fields, outcome, fidelity
+):
+    shelve(home, make_run(**fields))
+    brief = Records().summary("r1")
+    assert (brief.outcome, brief.fidelity) == (outcome, fidelity)
+    assert brief.experiment_changed == (fidelity == "changed")
 
 
 def test_the_report_covers_all_that_ended_in_the_night_or_has_yet_to(lab):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from launcher.inside.safe_train_inside.protocol import FIDELITIES
 from launcher.model.failure import Kind
 from launcher.model.ladder import ACCUMULATION
 from launcher.remedies.table import remedy
@@ -47,7 +48,9 @@ class Summary:
     causes: list[Kind]  # of the attempts that failed
     settings: dict[str, Any]
     effective_batch_kept: bool
+    fidelity: str
     experiment_changed: bool
+    recoveries: list[dict[str, Any]]  # the remedies that the last attempt applied in place
     evidence: list[str]
     reason: str
     advice: str
@@ -69,10 +72,17 @@ def summarize(record: Mapping[str, Any], now: float) -> Summary:
             causes.append(_KINDS[attempt["kind"]])
             lost += seconds
     last: Mapping[str, Any] = attempts[-1] if attempts else {"settings": {}, "gpus": [], "evidence": []}
-    changed = not record["effective_batch_kept"] or _alters_experiment(last["settings"])
+    fidelity, recoveries = record.get("fidelity"), last.get("recoveries", [])
+    if fidelity is None:
+        fidelity = _fidelity_by_settings(record, last["settings"])
+    elif fidelity not in FIDELITIES:
+        raise ValueError("it is damaged")
+    changed = fidelity == "changed"
     outcome = _OUTCOMES[record["status"]]
     if outcome == "finished":
-        outcome = "changed" if changed else "rescued" if causes else "finished"
+        # Settings with no failure before them were remembered from an earlier rescue.
+        helped = causes or recoveries or last["settings"]
+        outcome = "changed" if changed else "rescued" if helped else "finished"
     elif outcome == "running" and (not attempts or last["ended"]):
         outcome = "waiting"
     total = max(end - moment(record["started"]), 0)
@@ -95,11 +105,20 @@ def summarize(record: Mapping[str, Any], now: float) -> Summary:
         causes=causes,
         settings=last["settings"],
         effective_batch_kept=record["effective_batch_kept"],
+        fidelity=fidelity,
         experiment_changed=changed,
+        recoveries=recoveries,
         evidence=last["evidence"],
         reason=record["reason"],
         advice=record["advice"],
     )
+
+
+def _fidelity_by_settings(record: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+    """For a record that names none: an older one, or that of a run which has not ended."""
+    if not record["effective_batch_kept"] or _alters_experiment(settings):
+        return "changed"
+    return "unverified" if settings or len(record["attempts"]) > 1 else "exact"
 
 
 def _alters_experiment(settings: Mapping[str, Any]) -> bool:

@@ -1,0 +1,38 @@
+"""Which job of the queue a run is. It lies in the run's folder, so it outlasts `queue clear`."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from launcher.record.files import make_private, write_whole
+from launcher.record.paths import RunPaths, home
+
+FORMAT = 1
+_FILE = "job.json"
+
+
+class Label(NamedTuple):
+    job: int
+    name: str
+    sweep: int | None  # the number of the sweep's first job
+    values: dict[str, str]  # this job's, from the sweep's grid
+
+
+def write_label(run_id: str, label: Label) -> None:
+    folder = RunPaths.of(run_id).folder
+    with suppress(OSError):  # the run itself warns of the state folder
+        make_private(folder)
+        write_whole(folder / _FILE, json.dumps({"format": FORMAT, **label._asdict()}) + "\n")
+
+
+def read_label(run_id: str, runs: Path | None = None) -> Label | None:
+    """`runs` is the folder of all runs, for a caller that reads thousands."""
+    try:
+        with open(os.path.join(runs or home() / "runs", run_id, _FILE), "rb") as file:
+            found = json.load(file)
+        values = {key: str(text) for key, text in found["values"].items()}
+        return Label(int(found["job"]), str(found["name"]), found["sweep"] and int(found["sweep"]), values)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
