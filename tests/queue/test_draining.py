@@ -104,20 +104,16 @@ def test_waiting_behind_the_queue_costs_neither_wait_nor_place(lab, queue):
 
 
 def test_a_crowded_job_may_wait_for_a_card_of_the_queue_beyond_its_wait(lab, queue):
-    lab.cards("4096", "4096")
-    body = "announce('first'); await_file('crowded'); sys.exit(OOM if ATTEMPT == 1 else 0)"
-    queue.add(body, "--wait", 0)
-    queue.add(HOLDS.format("second"))
-    runner = lab.start("queue", "run")
-    assert (lab.wait_for("first"), lab.wait_for("second")) == ("", "1")
     lab.cards("4096:4000", "4096")
-    time.sleep(1.5)
-    lab.write("crowded", "")
-    output = lab.home / "runs" / queue.stored(1)["run"] / "output.log"
+    queue.add(HOLDS.format("roomy"))
+    queue.add("announce('crowded'); sys.exit(OOM if ATTEMPT == 1 else 0)", "--wait", 0, "--min-free", 0)
+    runner = lab.start("queue", "run")
+    assert (lab.wait_for("roomy"), lab.wait_for("crowded")) == ("1", "")
+    output = lab.home / "runs" / queue.stored(2)["run"] / "output.log"
     eventually(lambda: "another job of the queue holds" in output.read_text())
-    lab.write("second-go", "")
+    lab.write("roomy-go", "")
     assert lab.finish(runner).code == 0
-    assert [(each["kind"], each["gpus"]) for each in lab.records()[0]["attempts"]] == [
+    assert [(each["kind"], each["gpus"]) for each in lab.records()[1]["attempts"]] == [
         ("gpu_busy", ["0"]),
         ("none", ["1"]),
     ]

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 
 import pytest
 
@@ -102,10 +101,10 @@ def test_a_killed_launchers_lease_lasts_until_its_job_is_gone(lab):
     lab.adopt(job := int(lab.wait_for("up")))
     os.kill(launcher.pid, signal.SIGKILL)
     lab.wait_for("told")
+    refused = lab.run("--wait", 0, "--", "true")
+    assert (refused.code, "No GPU came free" in refused.err, alive(job)) == (125, True, True)
     following = hold(lab, "next")
     assert b"Waiting" in following.stderr.readline()
-    time.sleep(1)
-    assert (alive(job), (lab.folder / "next.card").exists()) == (True, False)
     lab.write("go", "")
     assert (lab.wait_for("next.card"), alive(job)) == ("0", False)
 

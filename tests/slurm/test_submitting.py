@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launcher.batch.slurm.commands import JobState, parse_state
+from launcher.batch.slurm.commands import JobState, parse_state, tells_of_scancel
 from launcher.batch.slurm.policy import Policy, Stoppage, decide
 from launcher.batch.slurm.script import quote
 from launcher.batch.slurm.ticket import read_ticket
@@ -48,6 +48,22 @@ def test_time_left(clock, seconds):
     rows = [("8", "RUNNING", "None", "9:99", "0", "N/A"), ("7", "RUNNING", "None", clock, "0", "N/A")]
     listing = "\n".join("".join(cell.ljust(32) for cell in row) for row in rows)
     assert parse_state(listing, "7") == replace(RUNNING, seconds_left=seconds)
+
+
+@pytest.mark.parametrize(
+    ("job", "cause", "cancelled"),
+    [
+        ("7", "", True),
+        ("7", "DUE to SIGNAL Terminated ", True),
+        ("77", "DUE to SIGNAL Terminated ", False),
+        ("7", "DUE TO PREEMPTION ", False),
+        ("7", "DUE TO TIME LIMIT ", False),
+        ("7", "DUE TO JOB REQUEUE ", False),
+    ],
+)
+def test_the_cancel_line_before_and_since_25_05(job, cause, cancelled):
+    line = f"slurmstepd: error: *** JOB {job} ON node3 CANCELLED AT 2026-03-01T02:00:00 {cause}***\n"
+    assert tells_of_scancel(line, "7") is cancelled
 
 
 @settings(deadline=None, max_examples=50)

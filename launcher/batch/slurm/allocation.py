@@ -1,7 +1,6 @@
 """A run inside a Slurm job: it goes on after a requeue, and may ask for one."""
 
 import glob
-import re
 import signal
 import time
 from collections.abc import Sequence
@@ -112,10 +111,9 @@ class Allocation:
 
     def _was_cancelled(self) -> bool:
         """While a preempted job has its grace time, only Slurm's line in the output tells of a scancel."""
-        line = rf"\*\*\* JOB {re.escape(self._id)} ON \S+ CANCELLED AT \S+ \*\*\*"
         with suppress(OSError), output_file(self._run_id).open("rb") as file:
             file.seek(max(file.seek(0, 2) - _OUTPUT_END, 0))
-            return bool(re.search(line, file.read().decode(errors="replace")))
+            return commands.tells_of_scancel(file.read().decode(errors="replace"), self._id)
         return False
 
     def _record_refusal(self, options: Options, error: UserError) -> None:

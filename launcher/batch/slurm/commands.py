@@ -66,6 +66,12 @@ def parse_state(listing: str, job: str) -> JobState | None:
     return None
 
 
+def tells_of_scancel(output: str, job: str) -> bool:
+    """From 25.05 the line names the signal. Any other `DUE TO` is Slurm's own doing."""
+    line = rf"\*\*\* JOB {re.escape(job)} ON \S+ CANCELLED AT \S+ (DUE to SIGNAL [^*\n]*)?\*\*\*"
+    return bool(re.search(line, output))
+
+
 def requeue(job: str) -> None:
     _ask("scontrol", "requeue", job)
 
