@@ -1,6 +1,9 @@
 """Turns a stream of bytes into clean lines of bounded length, however it was cut into chunks."""
 
 import re
+from collections.abc import Sequence
+
+from launcher.record.secrets import scrub
 
 # A longer line is read as overlapping windows, so that no message is lost at a cut.
 _WINDOW = 16384
@@ -59,8 +62,10 @@ def split_rank(line: str) -> tuple[str, str]:
     return prefix[1].strip(), line[prefix.end() :]
 
 
-def excerpt(line: str, around: int = 0, width: int = 600) -> str:
+def excerpt(line: str, secrets: Sequence[str] = (), around: int = 0, width: int = 600) -> str:
     """At most `width` characters of a line, including the position `around`."""
+    if len(line) > width:  # what a cut leaves of a secret could not be recognised later
+        line, around = scrub(line, secrets), len(scrub(line[:around], secrets))
     if len(line) <= width:
         return line
     start = 0 if around < width // 2 else min(around - width // 4, len(line) - width)

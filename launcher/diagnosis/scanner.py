@@ -45,8 +45,8 @@ class _Stream:
 class Scanner:
     """Not thread-safe. How a stream is cut into chunks never changes the findings."""
 
-    def __init__(self, signatures: Sequence[Signature]) -> None:
-        self._signatures = signatures
+    def __init__(self, signatures: Sequence[Signature], secrets: Sequence[str] = ()) -> None:
+        self._signatures, self._secrets = signatures, secrets
         self._streams: dict[int, _Stream] = {}  # The one that was fed last comes last.
         self._hits: dict[tuple[str, bool, Strength], Hit] = {}
         self._now = Moment()
@@ -76,7 +76,7 @@ class Scanner:
         return Findings(
             hits=tuple(sorted(self._hits.values(), key=lambda hit: hit.at.hits)),
             end=self._now,
-            last_line=excerpt(" ".join(clean(self._last_line).split())),
+            last_line=excerpt(" ".join(clean(self._last_line).split()), self._secrets),
             figures=self._memory.figures(self._pool),
             looks_crowded=self._memory.suggests_crowding(self._pool, self._all_cards_full),
         )
@@ -182,7 +182,7 @@ class Scanner:
             strength = Strength.SYMPTOM
         elif not traceback and not signature.own:
             strength = softened(strength, text, position)
-        shown = excerpt(f"{rank} {text}".lstrip(), len(rank) + position)
+        shown = excerpt(f"{rank} {text}".lstrip(), self._secrets, len(rank) + position)
         return Hit(shown, signature, strength, self._now, rank, traceback)
 
     def _note_hit(self, hit: Hit, text: str, source: _Stream) -> None:
