@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from launcher.diagnosis import exits, weighing
 from launcher.diagnosis.findings import LONG_RUN, Findings, Hit
-from launcher.model.failure import Figures, Kind, Strength
+from launcher.model.failure import Figures, Kind, Signature, Strength
 
 _MOST_EVIDENCE = 4
+_SUSPECT_REQUEST = 10  # times the card
+_OUTLOOKS = ("maybe-size", "maybe-workers", "fixed-size")
 _GPU_MEMORY = (Kind.GPU_OOM, Kind.GPU_INIT)
 
 _BUSY = "Other programs held much of the GPU's memory. Wait for them, or use another card."
@@ -40,6 +42,8 @@ class Verdict:
     advice: str
     figures: Figures
     signature: str = ""  # The name of the signature that decided, if one did.
+    # maybe-size or maybe-workers: one smaller step is worth a try. fixed-size: none can help.
+    outlook: str = ""
 
 
 def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
@@ -76,7 +80,8 @@ def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
     if warning := weighing.last_warning(findings, crashed=exits.crashed(code), failed=code is not None):
         return _by_signature(warning, [echo] if echo else [], findings, circumstances)
     if echo and not (echo.aside and circumstances.exit_code is None):
-        return Verdict(Kind.OTHER, (echo.line,), echo.signature.advice, no_figures)
+        said = echo.signature
+        return Verdict(said.kind, (echo.line,), said.advice, no_figures, outlook=_outlook(said, said.kind))
 
     last_line = (findings.last_line,) if findings.last_line else ()
     if circumstances.ended_by_launcher:
@@ -135,7 +140,7 @@ def _by_signature(hit: Hit, related: list[Hit], findings: Findings, circumstance
         kind, advice = Kind.OTHER, _KILLED
     elif signature.if_alone and circumstances.crowded is False:
         kind, advice = signature.if_alone, _ALONE
-    elif kind in _GPU_MEMORY and _crowded(hit, findings, circumstances):
+    elif kind in _GPU_MEMORY and signature.tells != "maybe-size" and _crowded(hit, findings, circumstances):
         kind, advice = Kind.GPU_BUSY, _BUSY
     # A symptom of the kind that is already named adds nothing.
     telling = [
@@ -143,7 +148,23 @@ def _by_signature(hit: Hit, related: list[Hit], findings: Findings, circumstance
     ]
     lines = dict.fromkeys(each.line for each in (hit, *reversed(telling)))
     evidence = tuple(lines)[:_MOST_EVIDENCE]
-    return Verdict(kind, evidence, advice, _figures(hit, related, findings), signature.name)
+    figures = _figures(hit, related, findings)
+    if kind is Kind.GPU_OOM and not signature.own and not signature.tells:
+        advice += _other_cause(figures, circumstances)
+    return Verdict(kind, evidence, advice, figures, signature.name, _outlook(signature, kind))
+
+
+def _outlook(signature: Signature, kind: Kind) -> str:
+    return signature.tells if signature.tells in _OUTLOOKS and kind is signature.kind else ""
+
+
+def _other_cause(figures: Figures, circumstances: Circumstances) -> str:
+    """What else an OOM may mean, where its text cannot decide."""
+    if figures.limit and (figures.requested or 0) > _SUSPECT_REQUEST * figures.limit:
+        return " One tensor is many times the whole card, so a wrong shape may be the cause instead."
+    if circumstances.crowded is None and not figures.limit:
+        return " Other programs on the card can cause this too."
+    return ""
 
 
 def _crowded(hit: Hit, findings: Findings, circumstances: Circumstances) -> bool:

@@ -6,6 +6,8 @@ from launcher.model.failure import Kind, Strength
 
 # A progress bar may be redrawn once or twice while a job dies.
 SHORT_RUN = 3
+# How far an echo is from the process that failed.
+_HEARSAY: dict[str | None, int] = {"maybe-workers": 1, "peer": 2}
 
 
 def last_failure(findings: Findings) -> list[Hit]:
@@ -131,7 +133,7 @@ def last_echo(findings: Findings) -> Hit | None:
     recent = [hit for hit in findings.hits if hit.strength is Strength.ECHO and is_recent(hit, findings)]
     return min(
         recent,
-        key=lambda hit: (hit.aside, hit.signature.tells == "peer", not hit.traceback, -hit.at.hits),
+        key=lambda hit: (hit.aside, _HEARSAY.get(hit.signature.tells, 0), not hit.traceback, -hit.at.hits),
         default=None,
     )
 

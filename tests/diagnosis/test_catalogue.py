@@ -7,6 +7,7 @@ from launcher.model.failure import Kind, Strength
 from tests.diagnosis.samples import BUG, CUDNN_VERSION, TORCH_OOM, kind, progress, scan, traceback, verdict
 
 FACTS = ("no-gpu", "on-gpu", "free-memory", "sigkill", "peer", "interrupt", "driver")
+FACTS += ("maybe-size", "maybe-workers", "fixed-size")
 
 
 def own(kind, text=None, regex=None, strength=Strength.FATAL):

@@ -1,5 +1,18 @@
 # The machine's own memory.
 
+- name: nccl-shared-memory
+  kind: host_oom
+  strength: cause
+  tells: fixed-size
+  advice: >-
+    NCCL needs more shared memory than /dev/shm has, whatever the batch. Enlarge it (in Docker, `--shm-size=1g`),
+    or set NCCL_SHM_DISABLE=1.
+  unless: [Too many open files, Permission denied]
+  text:
+    - NCCL WARN Call to posix_fallocate failed
+    - Error while creating shared memory segment
+    - failed to extend /dev/shm/nccl
+
 - name: shared-memory
   kind: host_oom
   strength: fatal
@@ -15,8 +28,6 @@
     - /dev/shm ... No space left on device
     - No space left on device ... /dev/shm
     - failed to extend /dev/shm
-    - NCCL WARN Call to posix_fallocate failed
-    - Error while creating shared memory segment
     - Couldn't open shared file mapping ... 1455
     - "failed (exitcode: -7)"
     - Bus error (core dumped)

@@ -38,7 +38,9 @@
 - name: impossible-size
   kind: other
   strength: cause
-  advice: &wrong-size No memory is that large. Look for a wrong shape or an uninitialised size.
+  advice: &wrong-size >-
+    No memory is that large, so no batch can help. Look for a wrong shape or an uninitialised size. If a compiled
+    extension asked for it, build that again with the CUDA version of the framework.
   text: [Tried to allocate more than 1EB memory, Storage size calculation overflowed, array is too big]
 
 - name: impossible-gpu-size
@@ -70,12 +72,42 @@
     - CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
     - Shared memory size limit exceeded
     - uses too much shared data
-    - invalid configuration argument
+
+- name: index-limit
+  kind: gpu_oom
+  strength: fatal
+  tells: maybe-size
+  advice: >-
+    A tensor has more elements than a GPU kernel can count, however much memory is free. Use a smaller batch or
+    smaller inputs.
+  text:
+    - Expected canUse32BitIndexMath
+    - must fit into 32-bit index math
+    - only supports ... tensors with less than INT_MAX elements
+
+- name: launch-limit
+  kind: gpu_oom
+  strength: fatal
+  tells: maybe-size
+  advice: >-
+    A GPU kernel refused its sizes. Either the batch is too large for that kernel, or a tensor is empty or has a
+    wrong shape. If a smaller batch fails too, check the shapes at this step.
+  text: [invalid configuration argument, cudaErrorInvalidConfiguration]
+
+- name: cudnn-limit
+  kind: gpu_oom
+  strength: symptom
+  tells: maybe-size
+  advice: >-
+    cuDNN refused a tensor. Either the batch is too large for it, or the tensor is not contiguous. If a smaller
+    batch fails too, call `.contiguous()` on the input of this step.
+  unless: [Plan failed, Warning]
+  text: ["cuDNN error: CUDNN_STATUS_NOT_SUPPORTED"]
 
 - name: bad-gpu-call
   kind: other
   strength: symptom
-  advice: A GPU library refused its arguments. Check the shapes, types and device numbers at this call.
+  advice: A GPU library refused its arguments. Check the shapes, types and device numbers at this call. A very large batch can do this too.
   explains: [cudnn-failed, cublas-failed, no-algorithm, cuda-unknown-error]
   unless: [could not destroy, Plan failed, Warning, CtxRetain, CtxCreate, cudaGetDeviceCount]
   text:

@@ -3,7 +3,9 @@
 - name: card-taken
   kind: gpu_busy
   strength: fatal
-  advice: Another program has this GPU to itself. Wait for it, or use another card.
+  advice: >-
+    Another program has this GPU to itself. Wait for it, or use another card. If `nvidia-smi` shows no other
+    program, the driver is at fault.
   text:
     - busy or unavailable
     - cudaErrorDevicesUnavailable

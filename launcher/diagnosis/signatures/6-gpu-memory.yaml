@@ -5,6 +5,7 @@
   strength: fatal
   advice: &leave-room >-
     A GPU library found no memory outside the framework's pool. Turn on memory growth, or lower the memory fraction.
+    If the card has room, check the CUDA and cuDNN versions.
   text:
     - _STATUS_ALLOC_FAILED
     - CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED
@@ -133,7 +134,9 @@
   kind: host_oom
   strength: warning
   tells: driver
-  advice: Page-locked RAM ran out. Use a smaller batch, and keep less data in memory.
+  advice: >-
+    Page-locked RAM ran out, or the GPU was too full to map it. Use a smaller batch, and keep less data in memory.
+    If the request was small, lower the memory fraction.
   text:
     - could not allocate pinned host memory
     - failed to alloc ... bytes on host
@@ -162,6 +165,24 @@
     - Ran out of memory trying ... See logs for memory state
     - OOM when allocating ... by allocator
     - EigenAllocator for GPU ran out of memory
+
+- name: weights-refused
+  kind: gpu_oom
+  strength: fatal
+  tells: fixed-size
+  advice: &smaller-weights >-
+    The model's weights do not fit in the GPU's memory, whatever the batch. Use a card with more memory, a smaller
+    model, or weights in half precision or quantised.
+  text: [Make sure you have enough GPU RAM, trying to offload the whole model to the disk]
+
+- name: weights-not-moved
+  kind: gpu_oom
+  strength: fatal
+  tells: fixed-size
+  advice: *smaller-weights
+  text: [CUDA out of memory, HIP out of memory]
+  # The lines of PyTorch's Module.to and Module.cuda, and of Accelerate's loader.
+  raised_by: ["return t.to(", "self._apply(lambda t: t.cuda(", "new_value = value.to(device)"]
 
 - name: torch-oom
   kind: gpu_oom
@@ -220,7 +241,6 @@
     - kIOGPUCommandBufferCallbackErrorOutOfMemory
     - "[metal::malloc]"
     - No available memory for the cache blocks
-    - Make sure you have enough GPU RAM
     - enforce allocating <= available failed
     - DeviceMemoryAllocator fail to allocate memory
     - CNMEM_STATUS_OUT_OF_MEMORY
@@ -333,7 +353,9 @@
 - name: old-cublas
   kind: environment
   strength: symptom
-  advice: This most often means a CUDA that is older than the card. Install a newer build of the framework.
+  advice: >-
+    This most often means a CUDA that is older than the card. Install a newer build of the framework. A full GPU
+    or an index out of range can print the same.
   text:
     - "cublas runtime error : the GPU program failed to execute"
     - "CUDA error: CUBLAS_STATUS_EXECUTION_FAILED when calling"

@@ -47,6 +47,15 @@
     - "Error: miopenStatus"
     - EnforceNotMet
 
+- name: loader-worker-died
+  kind: host_oom
+  strength: echo
+  tells: maybe-workers
+  advice: >-
+    A loader worker died and gave no reason. Either RAM or shared memory ran out, or the dataset's code crashed.
+    Run it with `num_workers=0`, which needs the least memory and shows any error.
+  text: ["DataLoader worker (pid ... exited unexpectedly"]
+
 - name: peer-failed
   kind: other
   strength: echo
