@@ -116,3 +116,19 @@ def test_without_apprise_the_warning_says_how_to_get_it(lab, server, monkeypatch
     monkeypatch.setenv("PYTHONPATH", str(lab.write("hidden/apprise.py", "raise ImportError").parent))
     [warning] = send(make_run(), Notice(url=f"json://{server.address}"))
     assert "pip install apprise" in warning
+
+
+def test_remembered_settings_are_a_rescue_with_its_fidelity(lab):
+    heard = hear(lab, make_run(settings={"batch_size": 8}, effective_batch_kept=False))
+    assert heard["SAFE_TRAIN_EVENT"] == "rescue"
+    assert heard["SAFE_TRAIN_TEXT"].startswith("Fidelity: changed")
+
+
+def test_a_service_with_a_limit_gets_the_advice_and_no_more_than_it_takes(server, lab, monkeypatch):
+    limit = "from apprise.plugins.custom_json import NotifyJSON; NotifyJSON.body_maxlen = 160"
+    monkeypatch.setenv("PYTHONPATH", str(lab.write("short/sitecustomize.py", limit).parent))
+    run = make_run(kinds=["other"], advice="Mend line 3.", remarks=["x" * 300] * 5)
+    assert send(run, Notice(url=f"json://{server.address}/")) == []
+    [sent] = server.received
+    assert sent["message"].startswith("What to try: Mend line 3.")
+    assert len(sent["message"]) <= 160

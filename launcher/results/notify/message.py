@@ -15,6 +15,12 @@ from launcher.run.narration import describe_settings
 from launcher.units import format_duration
 
 _EVENTS = {"succeeded": "success", "failed": "failure"}
+_FIDELITIES = {
+    "exact": "exact (the arithmetic of the command as typed)",
+    "equivalent": "equivalent (the same experiment, with other random draws)",
+    "unverified": "unverified (meant to be the same experiment, but not seen to be)",
+    "changed": "changed (another experiment than the one typed)",
+}
 _LONGEST_TITLE = 150
 _LONGEST_LINE = 400
 # Chat services would ring a whole team for these. A space of no width after the sign stops that.
@@ -35,20 +41,23 @@ def compose(run: Run, secrets: Sequence[str]) -> Message | None:
     brief = summarize(to_document(run), time.time())
     command = scrub(run.command, secrets)
     facts = [
+        # A service cuts a long message at its end, so what matters most comes first.
+        ("What to try", run.advice),
+        ("Stopped", run.reason),
+        ("Fidelity", _FIDELITIES[brief.fidelity] if run.status == "succeeded" else ""),
+        ("More", f"safe-train show {run.id}"),
         ("Command", shlex.join(command)),
         ("Where", f"{run.host}, in {run.folder}"),
         ("Took", ", ".join(filter(None, [format_duration(brief.seconds), cost(brief)]))),
         ("Cause", "; ".join(kind.meaning for kind in dict.fromkeys(brief.causes))),
         ("Settings", describe_settings(scrub(brief.settings, secrets))),
+        ("Rescued in place", ", ".join(dict.fromkeys(each["remedy"] for each in brief.recoveries))),
         *(("Log", line) for line in brief.evidence[:3] if run.status == "failed"),
-        ("Stopped", run.reason),
         *(("Note", remark) for remark in run.remarks[:5]),
-        ("What to try", run.advice),
-        ("More", f"safe-train show {run.id}"),
     ]
     lines = [_plain(f"{label}: {text}", secrets, _LONGEST_LINE) for label, text in facts if text]
     title = _plain(f"{LABELS[brief.outcome]}: {short_command(command)}", secrets, _LONGEST_TITLE)
-    event = "rescue" if run.status == "succeeded" and brief.causes else _EVENTS[run.status]
+    event = "rescue" if brief.outcome in ("rescued", "changed") else _EVENTS[run.status]
     return Message(event, title, "\n".join(lines))
 
 

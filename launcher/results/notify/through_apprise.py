@@ -18,6 +18,9 @@ def main() -> int:
     sender = apprise.Apprise()
     if not sender.add(request["url"]):
         return BAD_URL
+    for service in sender:
+        if "overflow=" not in request["url"]:  # by default a service gets it whole, and may refuse it
+            service.overflow_mode = apprise.OverflowMode.TRUNCATE
     sent = sender.notify(
         body=request["text"],
         title=request["title"],
