@@ -1,5 +1,11 @@
-"""JAX."""
+"""JAX. Its steps are plain functions, so it shows no progress."""
 
-from .fraction import install
+from ...protocol import Orders
+from ...witness.progress import progress
+from . import fraction
 
-__all__ = ["install"]
+
+def install(orders: Orders) -> None:
+    fraction.install(orders)
+    if orders.watch:
+        progress.framework = progress.framework or "JAX"

@@ -1,5 +1,12 @@
 """TensorFlow."""
 
-from .fraction import install
+from ...protocol import Orders
+from . import fraction
 
-__all__ = ["install"]
+
+def install(orders: Orders) -> None:
+    fraction.install(orders)
+    if orders.watch:
+        from . import watch
+
+        watch.install()

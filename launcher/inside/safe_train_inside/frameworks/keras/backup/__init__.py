@@ -29,7 +29,8 @@ class _Thread(threading.local):
 _THREAD = _Thread()
 
 
-def hook(folder: str, keras: Keras) -> None:
+def hook(orders: Any, keras: Keras) -> None:
+    folder = getattr(orders, "backup", orders)
     plain = keras.Model.fit
 
     @functools.wraps(plain)
