@@ -4,5 +4,6 @@ ADAPTERS = {
     "tensorflow": ("tensorflow",),
     "keras": ("keras", "tf_keras", "tensorflow"),
     "torch": ("torch",),
+    "torch.watch": ("torch",),
     "jax": ("jax", "jaxlib"),
 }

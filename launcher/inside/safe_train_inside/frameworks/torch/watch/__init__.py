@@ -1,0 +1,73 @@
+"""Sees how a PyTorch training stands. It changes nothing.
+
+Three thin hooks stay: on an optimiser, on a change between training and evaluation mode, and on a loader.
+Passes through a model are looked at only until the first update, and for a moment after one of those signs.
+"""
+
+import atexit
+import functools
+import sys
+from typing import Any, Callable
+
+from ....imports import after_import
+from ....patching import patch
+from ....protocol import Orders
+from .lookout import Lookout, unseen
+from .observer import Observer
+
+__all__ = ["install", "unseen"]
+
+
+def install(orders: Orders) -> None:
+    if orders.watch:
+        after_import("torch", _hook)
+
+
+def _hook(torch: Any) -> None:
+    lookout = Lookout(torch)
+    seen = Observer(torch, lookout)
+    compiling, quietly, own = lookout.compiling, lookout.quietly, lookout.own
+
+    def followed_by(tell: Callable[[Any], None]) -> Any:
+        def wrap(original: Any) -> Any:
+            @functools.wraps(original)
+            @own
+            def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+                result = original(self, *args, **kwargs)
+                if not compiling():
+                    quietly(tell, self)
+                return result
+
+            return method
+
+        return wrap
+
+    def telling_changes(original: Any) -> Any:
+        @functools.wraps(original)
+        @own
+        def train(self: Any, mode: bool = True) -> Any:
+            if not compiling() and getattr(self, "training", mode) is not mode:
+                quietly(seen.mode_changed, mode)
+            return original(self, mode)
+
+        return train
+
+    @own
+    def after_step(optimiser: Any, args: Any, kwargs: Any) -> None:
+        if not compiling():
+            quietly(seen.stepped, optimiser)
+
+    register = getattr(sys.modules["torch.optim.optimizer"], "register_optimizer_step_post_hook", None)
+
+    def made(optimiser: Any) -> None:
+        if not register:  # before PyTorch 2
+            patch(type(optimiser), "step", followed_by(seen.stepped), __name__)
+        seen.optimiser_made(optimiser)
+
+    if register:
+        register(after_step)
+    patch(torch.optim.Optimizer, "__init__", followed_by(made), __name__)
+    patch(torch.nn.Module, "train", telling_changes, __name__)
+    patch(torch.utils.data.DataLoader, "__iter__", followed_by(seen.loader_began), __name__)
+    lookout.start(seen)
+    atexit.register(quietly, seen.ending)
