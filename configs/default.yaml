@@ -5,6 +5,10 @@ ladder:
   - memory_fraction: 0.8
   - memory_fraction: 0.65
   - memory_fraction: 0.5
-  # Keras only: the same batch and the same update, computed a slice at a time.
+  # The same batch and the same model in less memory. Each is passed over where it cannot apply.
+  - inference_slices: true
+  - offload: true
+  - recompute: true
   - {micro_batches: double, repeat: true}
+  # Only then another experiment.
   - {batch_size: halve, repeat: true}

@@ -7,4 +7,7 @@ ladder:
   - memory_fraction: 0.8
   - memory_fraction: 0.65
   - memory_fraction: 0.5
+  - inference_slices: true
+  - recompute: true
+  - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}

@@ -10,6 +10,10 @@ knobs:
     - {arg: data_config.preprocessing.scale, optional: true}
     - {file: "*.y*ml", key: data_config.preprocessing.scale, optional: true}
 ladder:
+  - inference_slices: true
+  - offload: true
+  - recompute: true
+  - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
   - input_scale: 0.75
   - input_scale: 0.5

@@ -18,6 +18,9 @@ ladder:
   - memory_fraction: 0.8
   - memory_fraction: 0.65
   - memory_fraction: 0.5
+  - inference_slices: true
+  - recompute: true
+  - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
   - input_scale: 0.75
   - input_scale: 0.5

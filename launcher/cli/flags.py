@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from launcher.errors import UserError
+from launcher.errors import UserError, did_you_mean
 from launcher.gpus.request import GpuCount
+from launcher.model.fidelity import FLOORS
 from launcher.run.options import Options
 from launcher.units import parse_duration, parse_number, parse_size
 
@@ -39,6 +40,12 @@ def _gpu_count(text: str) -> GpuCount:
         ) from None
 
 
+def _floor(text: str) -> str:
+    if text.lower() not in FLOORS:
+        raise ValueError(f"`{text}` is not allowed. {did_you_mean(text, FLOORS)}")
+    return text.lower()
+
+
 def _output_file(text: str) -> Path:
     path = Path(text).absolute()
     if os.path.isdir(path):
@@ -69,6 +76,8 @@ FLAGS = {
     "--share": Flag("Take a card that another safe-train holds."),
     "--require-gpu": Flag("Fail rather than train on the CPU."),
     "--max-attempts": Flag("Default: 12.", "N", _count),
+    "--fidelity": Flag("The least that a rescue must keep. Default: any.", "|".join(FLOORS), _floor),
+    "--no-hooks": Flag("Load nothing into the job, unless a rung needs it."),
     "--fresh": Flag("Ignore what earlier runs learned."),
     "--report": Flag("Also write the run record here.", "FILE", _output_file),
     "--dry-run": Flag("Show the GPU, the knobs and every rung; run nothing."),

@@ -1,12 +1,17 @@
 """What follows a failed attempt: a pure function of the ladder and the attempts so far."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
 from launcher.decision.crowding import room_to_regain
-from launcher.decision.steps import leaves_room_outside, served_kinds, take
+from launcher.decision.leaks import leak
+from launcher.decision.steps import leaves_room_outside, promise_of, served_kinds, take
+from launcher.decision.trials import finished_trials
+from launcher.inside.safe_train_inside.protocol import Applied, Died
 from launcher.model.failure import Kind
+from launcher.model.fidelity import EXACT
 from launcher.model.job import Plan
 from launcher.model.ladder import ACCUMULATION, Ladder
 from launcher.model.run import Attempt
@@ -17,6 +22,10 @@ from launcher.remedies.table import REMEDIES, remedy
 # Where the readings show nothing to wait for, the retries after a busy card are spread out.
 BUSY_PAUSES = (5, 60, 600)
 _LONGEST_LEAP = 64
+_OURS = "safe_train_inside"
+# These stand between the job and a function written in C, so that function's errors seem to be theirs.
+_PASS_THROUGH = ("patching.py", "files.py", "imports.py", "main_script.py", "constants.py", "process.py")
+_NOT_OURS = ("KeyboardInterrupt", "SystemExit")
 
 
 class Retry(NamedTuple):
@@ -27,11 +36,13 @@ class Retry(NamedTuple):
     avoid: frozenset[str] = frozenset()
     regained: Mapping[str, int] = {}
     pause: float = 0  # if there is no other card to move to
+    fidelity: str = EXACT  # the worst that its new rungs promise
 
 
 class Stop(NamedTuple):
     reason: str
     remarks: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()  # the knobs that proved to be of no use
 
 
 def decide(
@@ -39,16 +50,41 @@ def decide(
 ) -> Retry | Stop:
     last = attempts[-1]
     kind = last.kind or Kind.OTHER
-    if not kind.retryable:
-        return Stop(f"No retry can help: {kind.meaning}.")
     situation = Situation(ladder, plan, env, len(last.gpus) or 1, attempts)
-    if kind in (Kind.GPU_BUSY, Kind.GPU_FAULT):
+    decision: Retry | Stop
+    if not kind.retryable:
+        decision = _without_our_code(last) or Stop(f"No retry can help: {kind.meaning}.")
+    elif finished := finished_trials(last):
+        count = f"{finished} other training{'s' * (finished > 1)}"
+        decision = Stop(f"A part of the command failed, and a retry would redo {count} that had finished.")
+    elif kind in (Kind.GPU_BUSY, Kind.GPU_FAULT):
         decision = _move(attempts, kind, situation)
     else:
         decision = _descend(attempts, kind, situation)
     if isinstance(decision, Retry) and sum(each.kind is not Kind.NONE for each in attempts) >= max_attempts:
         return Stop(f"That was the last of {max_attempts} attempts. Allow more with --max-attempts.")
     return decision
+
+
+def _without_our_code(last: Attempt) -> Retry | None:
+    """For an error that may be ours: one raised in our code, or beneath it while a remedy was at work."""
+    files = [
+        [frame[0] for frame in death.frames] for death in last.noted(Died) if death.error not in _NOT_OURS
+    ]
+    ours = [[_OURS in file and not file.endswith(_PASS_THROUGH) for file in each] for each in files]
+    settings = last.position
+    applied = dict.fromkeys(
+        each.remedy for each in last.noted(Applied) if each.remedy not in settings.dropped
+    )
+    if applied and any(map(any, ours)):
+        for name in applied:
+            settings = settings.without("the job died of an error while it was at work", name)
+        remark = f"The error came while {' and '.join(applied)} was at work, so the job goes on without."
+        return Retry(settings, remarks=(remark,))
+    if settings.hooks and last.watched and any(each[-1:] == [True] for each in ours):
+        remark = "The error came from safe-train's own code, so the job is run again without hooks."
+        return Retry(replace(settings, hooks=False), remarks=(remark,))
+    return None
 
 
 def _move(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retry | Stop:
@@ -69,7 +105,9 @@ def _move(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retr
 
 def _descend(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retry | Stop:
     last = attempts[-1]
-    settings, remarks = last.position, []
+    settings, remarks = last.position, [*filter(None, [leak(last)])]
+    if remarks and any(map(leak, attempts[:-1])):
+        return Stop("Smaller settings only put the failure off.", tuple(remarks))
     for each in REMEDIES.values():
         if each.name in settings.knobs and (review := each.review(settings, situation)):
             remarks.append(review.remark)
@@ -78,10 +116,11 @@ def _descend(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> R
                 return Retry(settings, remarks=tuple(remarks))
     retry, passed = _next_rung(settings, kind, situation)
     if retry is None:
-        return Stop(f"The ladder has no rung left for {kind}.", (*remarks, *passed))
+        return Stop(f"The ladder has no rung left for {kind}.", (*remarks, *passed), tuple(settings.dropped))
     if kind is Kind.GPU_OOM:
         retry = _leap(settings, retry, last, situation)
-    return retry._replace(remarks=(*remarks, *retry.remarks))
+    fidelity = promise_of(settings, retry.settings, situation)
+    return retry._replace(remarks=(*remarks, *retry.remarks), fidelity=fidelity)
 
 
 def _next_rung(settings: Settings, kind: Kind, situation: Situation) -> tuple[Retry | None, list[str]]:

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from launcher.gpus.visible import GROWTH
+from launcher.inside.safe_train_inside.protocol import keeps
 from launcher.model.failure import Kind
-from launcher.model.ladder import Rung
+from launcher.model.fidelity import CHANGED, EXACT, NEUTRAL_VARIABLES, worst
+from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder, Rung, Value
 from launcher.model.settings import Settings
 from launcher.remedies.remedy import NoChange, PassedOver, Remedy, Situation
 from launcher.remedies.table import remedy
@@ -42,4 +44,55 @@ def take(number: int, settings: Settings, situation: Situation) -> Settings:
         and not (rung.wait and (unused or not rung.changes))
     ):
         raise PassedOver("; ".join(idle) or "it is set already")
-    return replace(settings, knobs=knobs, rungs=(*settings.rungs, number))
+    taken = replace(settings, knobs=knobs, rungs=(*settings.rungs, number))
+    _check_fidelity(rung, settings, taken, situation)
+    return taken
+
+
+def promise_of(before: Settings, after: Settings, situation: Situation) -> str:
+    """The fidelity to expect of the step from the one to the other."""
+    changed = [name for name, value in after.knobs.items() if before.knobs.get(name) != value]
+    promises = [remedy(name).promise(after, situation) for name in changed if name != ACCUMULATION]
+    rungs = [situation.ladder.rungs[number - 1] for number in after.rungs[len(before.rungs) :]]
+    return worst([*promises, *map(extras_fidelity, rungs)])
+
+
+def _check_fidelity(rung: Rung, before: Settings, after: Settings, situation: Situation) -> None:
+    promise = promise_of(before, after, situation)
+    if not keeps(promise, situation.ladder.fidelity):
+        raise PassedOver(
+            f"the result would be {promise}, and the fidelity must be {situation.ladder.fidelity}"
+        )
+    if (
+        situation.in_evaluation
+        and situation.attempts[-1].steps
+        and rung.changes
+        and (promise == CHANGED or before.knobs.get(BATCH_SIZE) != after.knobs.get(BATCH_SIZE))
+    ):
+        raise PassedOver("it would change the training, and it is the evaluation that does not fit")
+
+
+def extras_fidelity(rung: Rung) -> str:
+    """What the user's own arguments and variables do is unknown."""
+    return CHANGED if rung.args or not all(name.startswith(NEUTRAL_VARIABLES) for name in rung.env) else EXACT
+
+
+def allowed_in_place(ladder: Ladder, settings: Settings) -> list[tuple[str, Value]]:
+    """What the job may apply by itself. An unused rung that changes the experiment bars those after it."""
+    allowed: list[tuple[str, Value]] = []
+    for number, rung in enumerate(ladder.rungs, 1):
+        remedies = [remedy(name) for name in rung.changes]
+        if Kind.GPU_OOM not in served_kinds(rung):
+            continue
+        if all(each.in_place for each in remedies) and not (rung.env or rung.args or rung.wait):
+            allowed += [
+                (name, change.value if change.how == "set" else "double" if rung.repeat else 2)
+                for name, change in rung.changes.items()
+                if change.how != "halve" and name not in settings.dropped
+            ]
+        elif (
+            number not in settings.rungs
+            and worst([extras_fidelity(rung), *(r.fidelity for r in remedies)]) != EXACT
+        ):
+            break
+    return allowed

@@ -55,7 +55,7 @@ def _when(node: Node) -> frozenset[Kind]:
 
 def _change(name: str, node: Node) -> Change:
     text = node.text(f"`{name}`")
-    word = text.strip().lower()
+    word = text.strip().lower() if remedy(name).counted else ""
     if word in ("halve", "half"):
         return Change("halve")
     if word == "double":

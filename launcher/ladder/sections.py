@@ -10,6 +10,7 @@ from launcher.ladder.declarations import parse_declarations
 from launcher.ladder.document import Node
 from launcher.ladder.rungs import parse_rungs
 from launcher.model.failure import Signature, Strength
+from launcher.model.fidelity import FLOORS
 from launcher.model.ladder import Ladder, Notice, Resume
 
 
@@ -65,7 +66,7 @@ def _protect(node: Node, what: str) -> tuple[str, ...] | None:
 
 
 def _resume(node: Node, what: str) -> Resume | None:
-    if values.is_off(node):
+    if values.is_off(node) or (node.scalar or "").lower() in values.YES:
         return None
     if (node.scalar or "").lower() == "keras":
         return Resume(keras=True)
@@ -111,6 +112,8 @@ _OTHERS: dict[str, Reader] = {
     "protect": _protect,
     "resume": _resume,
     "notify": _notices,
+    "fidelity": lambda node, what: values.choice(node, what, FLOORS),
+    "hooks": values.switch,
 }
 TOP_KEYS = ("extends", "ladder", "knobs", *_LIMITS, *_OTHERS)
 
@@ -125,6 +128,7 @@ def apply_sections(base: Ladder, keys: dict[str, Node]) -> Ladder:
     knobs = {**base.knobs, **(parse_declarations(keys["knobs"]) if "knobs" in keys else {})}
     return own._replace(
         knobs=knobs,
+        backup=not values.is_off(keys["resume"]) if "resume" in keys else base.backup,
         rungs=parse_rungs(keys["ladder"], knobs) if "ladder" in keys else base.rungs,
         limits=base.limits._replace(**read(_LIMITS)),
         signatures=own.signatures + base.signatures,

@@ -67,5 +67,5 @@ class Plan(NamedTuple):
     warnings: tuple[str, ...] = ()
     gpus: int | None = 1  # None: all that are allowed
     gpus_reason: str = ""
-    uses_keras: bool = False  # its source calls Keras's fit, evaluate or predict
+    uses_keras: bool = False
     sources: tuple[Path, ...] = ()  # the scripts and configs that define the job

@@ -10,6 +10,8 @@ Value = int | float | str
 BATCH_SIZE = "batch_size"
 INPUT_SCALE = "input_scale"
 MEMORY_FRACTION = "memory_fraction"
+# The evaluation's own batch. No rung names it: a batch_size rung lowers it when the evaluation failed.
+EVALUATION_BATCH = "evaluation_batch_size"
 # The script's own gradient accumulation. No rung sets it: it rises as the batch falls.
 ACCUMULATION = "accumulation"
 
@@ -21,7 +23,9 @@ class Change(NamedTuple):
     value: Value = 0
 
     def __str__(self) -> str:
-        return {"set": str(self.value), "percent": f"{self.value}%"}.get(self.how, self.how)
+        return {"set": str(self.value).replace("True", "true"), "percent": f"{self.value}%"}.get(
+            self.how, self.how
+        )
 
 
 class Rung(NamedTuple):
@@ -89,7 +93,10 @@ class Ladder(NamedTuple):
     before_retry: tuple[str, ...] = ()
     protect: tuple[str, ...] | None = ()  # more paths to protect; None switches protection off
     resume: Resume | None = None
+    backup: bool = True  # a framework's training is resumed, unless `resume` says how or is off
     notify: tuple[Notice, ...] = ()
+    fidelity: str = "any"  # the least that a rescue must keep
+    hooks: bool = True
 
     @property
     def changed_knobs(self) -> list[str]:

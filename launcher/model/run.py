@@ -1,10 +1,11 @@
 """The run record. docs/record.md describes its JSON."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
-from launcher.inside.safe_train_inside.protocol import Note, read_note
+from launcher.inside.safe_train_inside.protocol import Note, Progress, Training, read_note
 from launcher.model.failure import Figures, Kind
 from launcher.model.settings import Settings
 
@@ -50,10 +51,25 @@ class Attempt:
     figures: Figures = field(default_factory=Figures)
     notes: list[dict[str, Any]] = field(default_factory=list)  # from the code inside the job
     recoveries: list[dict[str, Any]] = field(default_factory=list)  # the remedies applied in place
+    watched: bool | None = None  # whether the hooks reached the job; None if they were off
     phase: str | None = None  # where it failed: setup, training or evaluation
 
     def noted(self, *topics: type[N]) -> list[N]:
         return [note for note in map(read_note, self.notes) if isinstance(note, topics)]
+
+    @property
+    def training(self) -> Training:
+        return merged(self.noted(Training))
+
+    @property
+    def steps(self) -> int:
+        return max((each.steps for each in self.noted(Progress)), default=0)
+
+
+def merged(notes: Iterable[Training]) -> Training:
+    """The first word on each fact."""
+    facts = [item for note in notes for item in vars(note).items() if item[1] is not None]
+    return Training(**dict(reversed(facts)))
 
 
 @dataclass

@@ -12,6 +12,7 @@ class Settings:
     rungs: tuple[int, ...] = ()  # those taken, numbered from 1
     fallbacks: Mapping[str, int] = field(default_factory=dict)  # knob -> further places in use
     dropped: Mapping[str, str] = field(default_factory=dict)  # knob -> why it is of no use
+    hooks: bool = True  # False once the job has died inside them
 
     def without(self, reason: str, *names: str) -> "Settings":
         knobs = {name: value for name, value in self.knobs.items() if name not in names}

@@ -34,6 +34,18 @@ class RunPaths(NamedTuple):
     def keras_backup(self) -> Path:
         return self.folder / "keras-backup"
 
+    @property
+    def traces(self) -> Path:
+        return self.folder / "traces.json"
+
+    @property
+    def earlier(self) -> Path:
+        return self.folder / "earlier.json"
+
+    @property
+    def stand_ins(self) -> Path:
+        return self.folder / "bin"
+
     def log(self, attempt: int) -> Path:
         return self.folder / f"attempt-{attempt}.log"
 

@@ -7,15 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from launcher.model.run import Run
-from launcher.record.document import to_document
+from launcher.model.traces import Traces
+from launcher.record.document import read_stored, to_document
 from launcher.record.files import make_private, write_whole
 from launcher.record.paths import RunPaths
 from launcher.record.secrets import scrub
 
 _FRESH_FOR = 60
+_NEWS_AFTER = 5
+_TRACES_FORMAT = 1
 # The fields that may quote the command or the job's output.
 _RUN_TEXT = ("command", "reason", "advice", "remarks", "warnings")
-_ATTEMPT_TEXT = ("command", "settings", "changes", "evidence", "advice", "notes")
+_ATTEMPT_TEXT = ("command", "settings", "changes", "evidence", "advice", "notes", "recoveries")
 
 
 class Recorder:
@@ -27,14 +30,17 @@ class Recorder:
         self._report, self._warn = report, warn
         self._saved_at = time.monotonic()
         self.paths = self._make_folder()
+        self.traces = self._earlier_traces() if run.attempts else Traces()
+        self._news, self._saved_traces = False, ""
 
-    def keep_fresh(self) -> None:
+    def keep_fresh(self, news: bool = False) -> None:
         """A record that is rewritten shows other machines that its launcher is alive."""
-        if time.monotonic() - self._saved_at >= _FRESH_FOR:
+        self._news |= news
+        if time.monotonic() - self._saved_at >= (_NEWS_AFTER if self._news else _FRESH_FOR):
             self.save()
 
     def save(self) -> None:
-        self._saved_at = time.monotonic()
+        self._saved_at, self._news = time.monotonic(), False
         document = to_document(self.run)
         for entry, names in [
             (document, _RUN_TEXT),
@@ -45,6 +51,7 @@ class Recorder:
         if self.paths:
             try:
                 write_whole(self.paths.record, text)
+                self._save_traces(self.paths.traces)
             except OSError as error:
                 self.trouble(error)
         if self._report:
@@ -55,6 +62,22 @@ class Recorder:
         self._warn(
             f"Cannot write to {folder} ({error.strerror}). The job goes on, with gaps in its log.", "disk"
         )
+
+    def _save_traces(self, path: Path) -> None:
+        """They serve a run that another launcher goes on with, as after Slurm has requeued it."""
+        if self.run.status == "succeeded":
+            path.unlink(missing_ok=True)
+        elif self.traces.written or len(self.traces.sources) > 1:
+            text = json.dumps({"format": _TRACES_FORMAT, **vars(self.traces)}, default=vars)
+            if text != self._saved_traces:
+                write_whole(path, text)
+                self._saved_traces = text
+
+    def _earlier_traces(self) -> Traces:
+        with suppress(OSError, ValueError):
+            path = RunPaths.of(self.run.id).traces
+            return read_stored(path.read_bytes(), Traces, _TRACES_FORMAT, "a list of files")
+        return Traces()
 
     def _save_report(self, report: Path, text: str) -> None:
         try:

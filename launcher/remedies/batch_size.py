@@ -1,15 +1,19 @@
 """A smaller batch, with more of the script's own gradient accumulation where it has that."""
 
-from dataclasses import replace
 from math import lcm
 
+from launcher.inside.safe_train_inside.protocol import (
+    Training,
+)
 from launcher.model.failure import Figures, Kind
-from launcher.model.job import Plan
-from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Change, Value
+from launcher.model.fidelity import CHANGED, EQUIVALENT, UNVERIFIED, Caveat
+from launcher.model.job import Knob, Plan
+from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, EVALUATION_BATCH, Change, Value
 from launcher.model.run import Attempt
 from launcher.model.settings import Settings
 from launcher.remedies import values
-from launcher.remedies.micro_batches import growth, slices
+from launcher.remedies.batch_effects import judge_batch, review_batch
+from launcher.remedies.micro_batches import growth
 from launcher.remedies.remedy import NoChange, PassedOver, Remedy, Review, Situation
 from launcher.settings.amounts import round_down
 
@@ -20,60 +24,78 @@ class BatchSize(Remedy):
     neutral = True
 
     def read(self, text: str) -> Change:
-        return values.percent(self.name, text) or values.count(
-            self.name, text, ", a percentage such as 50% or `halve`"
-        )
+        also = ", a percentage such as 50% or `halve`"
+        return values.percent(self.name, text) or values.count(self.name, text, also)
 
     def step(self, change: Change, settings: Settings, situation: Situation) -> dict[str, Value]:
+        if situation.in_evaluation and EVALUATION_BATCH in situation.plan.knobs:
+            return EvaluationBatch().step(change, settings, situation)
         knob = situation.knob(self.name)
         current = settings.knobs.get(self.name, knob.start)
-        wanted = float(values.wanted(change, knob.start, current))
-        if isinstance(current, int | float) and wanted > current:
-            raise PassedOver("it would raise the batch")
         step = lcm(knob.multiple_of or 1, situation.gpus if knob.spans_gpus else 1)
-        batch = round_down(wanted, knob.min or 1, step)
+        least, why = int(knob.min or 1), "that is its `min`" if knob.min else ""
+        if situation.seen.batch_statistics and least < (
+            pairs := 2 * (situation.gpus if knob.spans_gpus else 1)
+        ):
+            least, why = pairs, "the model takes statistics over the batch, and one example has none"
+        batch = _lowered(change, knob, current, least, step)
         knobs: dict[str, Value] = {self.name: batch}
         accumulation = situation.plan.knobs.get(ACCUMULATION)
         if accumulation and isinstance(knob.start, int) and isinstance(accumulation.start, int):
             effective = knob.start * accumulation.start
-            sizes = range(min(batch, effective) // step * step, int(knob.min or 1) - 1, -step)
+            sizes = range(min(batch, effective) // step * step, least - 1, -step)
             batch = next((size for size in sizes if effective % size == 0), knob.start)
             knobs = {self.name: batch, ACCUMULATION: effective // batch}
+            if sizes and effective % sizes[0]:
+                why = f"no smaller one that is allowed divides the effective batch of {effective}"
         if isinstance(current, int | float) and batch >= current:
-            raise NoChange(f"the batch can go no lower than {current}")
+            why = why or (f"it must be a multiple of {step}" if step > 1 else "")
+            raise NoChange(f"the batch can go no lower than {current}: {why}".rstrip(": "))
         return knobs
 
     def review(self, settings: Settings, situation: Situation) -> Review | None:
-        """A layer may be as wide as the batch by chance, so the first failure must have had it too."""
-        knob, shape = situation.plan.knobs.get(self.name), situation.attempts[-1].figures.shape
-        leading = [a.figures.shape[0] * slices(a.position) for a in situation.attempts if a.figures.shape]
-        if (
-            not (knob and shape and leading[1:])
-            or settings.knobs[self.name] in shape
-            or set(leading) != {knob.start}
-        ):
-            return None
-        remark = f"The batch size seems to be ignored: the failing tensor still has {knob.start} rows."
-        used = settings.fallbacks.get(self.name, 0)
-        if used < len(knob.fallbacks):
-            return Review(
-                remark, replace(settings, fallbacks={**settings.fallbacks, self.name: used + 1}), True
-            )
-        reason = "the job seems to ignore it; name its place under `knobs:`"
-        return Review(remark, settings.without(reason, self.name, ACCUMULATION))
+        return review_batch(settings, situation)
 
     def memory_left(self, failed: Settings, new: Settings, figures: Figures, plan: Plan) -> float:
         before = failed.knobs.get(self.name, plan.knobs[self.name].start)
         return (int(new.knobs[self.name]) / int(before)) ** growth(failed, figures, plan) if before else 0
 
-    def consequences(self, attempt: Attempt) -> list[str]:
-        if ACCUMULATION in attempt.position.knobs:
-            return [
-                "The effective batch was kept, by the script's own gradient accumulation. "
-                "If the script adds up its steps and does not average them, "
-                "its loss and gradients are larger."
-            ]
-        return [
-            "The effective batch was NOT kept. The learning rate is as it was, schedules counted in steps "
-            "run faster, and a fixed steps_per_epoch sees less data."
-        ]
+    def promise(self, settings: Settings, situation: Situation) -> str:
+        statistics = situation.seen.batch_statistics
+        if ACCUMULATION not in settings.knobs or statistics:
+            return CHANGED
+        return UNVERIFIED if statistics is None and situation.attempts else EQUIVALENT
+
+    def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
+        return judge_batch(typed, attempt, plan)
+
+
+class EvaluationBatch(Remedy):
+    """No ladder names it. It takes a batch_size rung's step when it is the evaluation that failed."""
+
+    name = EVALUATION_BATCH
+    fidelity, neutral = EQUIVALENT, True
+
+    def read(self, text: str) -> Change:
+        return BatchSize().read(text)
+
+    def step(self, change: Change, settings: Settings, situation: Situation) -> dict[str, Value]:
+        knob = situation.knob(self.name)
+        current = settings.knobs.get(self.name, knob.start)
+        batch = _lowered(change, knob, current, int(knob.min or 1), knob.multiple_of or 1)
+        if isinstance(current, int | float) and batch >= current:
+            raise NoChange(f"the evaluation's batch can go no lower than {current}")
+        return {self.name: batch}
+
+    def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
+        text = "Only the evaluation's batch was lowered. A score that is averaged over batches may differ."
+        return [Caveat(self.fidelity, text)]
+
+
+def _lowered(change: Change, knob: Knob, current: Value | None, least: int, step: int) -> int:
+    wanted = float(values.wanted(change, knob.start, current))
+    if isinstance(current, int | float) and wanted > current:
+        raise PassedOver("it would raise the batch")
+    if wanted == current:
+        raise NoChange(f"the batch is {current} already")
+    return round_down(wanted, least, step)

@@ -1,6 +1,10 @@
 """Smaller images."""
 
+from launcher.inside.safe_train_inside.protocol import (
+    Training,
+)
 from launcher.model.failure import Figures
+from launcher.model.fidelity import CHANGED, Caveat
 from launcher.model.job import Plan
 from launcher.model.ladder import INPUT_SCALE, Change, Value
 from launcher.model.run import Attempt
@@ -31,7 +35,5 @@ class InputScale(Remedy):
         # A volume grows with the cube of its side.
         return (float(new.knobs[self.name]) / float(failed.knobs.get(self.name, 1))) ** 3
 
-    def consequences(self, attempt: Attempt) -> list[str]:
-        return [
-            f"The input was scaled by {attempt.position.knobs[self.name]}, so this is a different experiment."
-        ]
+    def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
+        return [Caveat(CHANGED, f"The input was scaled by {attempt.position.knobs[self.name]}.")]

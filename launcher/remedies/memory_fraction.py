@@ -1,6 +1,7 @@
 """A smaller pool for the framework, which leaves cuDNN room outside it."""
 
 from launcher.model.failure import Kind
+from launcher.model.fidelity import EXACT
 from launcher.model.ladder import MEMORY_FRACTION, Change, Value
 from launcher.model.settings import Settings
 from launcher.remedies import values
@@ -10,7 +11,7 @@ from launcher.remedies.remedy import NoChange, PassedOver, Remedy, Situation
 class MemoryFraction(Remedy):
     name = MEMORY_FRACTION
     serves = frozenset({Kind.GPU_INIT})
-    bound, neutral = False, True
+    bound, neutral, fidelity = False, True, EXACT
 
     def read(self, text: str) -> Change:
         return values.share(self.name, text, "the card")

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from launcher.inside.safe_train_inside.protocol import Declined, Split
+from launcher.inside.safe_train_inside.protocol import (
+    Applied,
+)
 from launcher.model.failure import Figures, Kind
 from launcher.model.job import Plan
 from launcher.model.ladder import BATCH_SIZE, Change, Value
 from launcher.model.run import Attempt
 from launcher.model.settings import Settings
 from launcher.remedies import values
-from launcher.remedies.remedy import NoChange, Remedy, Review, Situation
+from launcher.remedies.in_job import InJob
+from launcher.remedies.remedy import NoChange, Review, Situation
 
 NAME = "micro_batches"
 _UNKNOWN_BATCH = 1024
@@ -21,26 +24,38 @@ _FIRST_MARGIN, _LATER_MARGIN = 6, 2.5
 _SMALL_SLICE = 4
 
 
-class MicroBatches(Remedy):
+class MicroBatches(InJob):
     name = NAME
-    bound, neutral = False, True
-    condition = "only if the failure is inside Keras's own step"
+    counted = True
+    condition = "for a step of Keras, Trainer or Lightning"
+    phases = (*InJob.phases, "evaluation")
+    words = "The effective batch was kept: each was computed in slices, with one update."
 
     def read(self, text: str) -> Change:
         return values.count(NAME, text, " or `double`")
 
     def step(self, change: Change, settings: Settings, situation: Situation) -> dict[str, Value]:
-        current, most = slices(settings), _most_slices(settings, situation)
-        if most == 1:
-            raise NoChange("the failure was not inside Keras's fit, evaluate or predict")
+        current, most = slices(settings), _batch(settings, situation.plan) or _UNKNOWN_BATCH
+        for last in situation.attempts[-1:]:
+            applied = [each for each in last.noted(Applied) if each.remedy == NAME]
+            current = max([current, *(int(each.value) for each in applied)])
+            # The batch that the framework reported is surer than the one found in the source.
+            most = self.offer(last).most or max(filter(None, (each.batch for each in applied)), default=most)
+        most = int(situation.learned.get(NAME, most))
         count = min(int(values.wanted(change, 1, current)), most)
         if count <= current:
-            raise NoChange(f"the batch is in {current} slices already")
+            raise NoChange(
+                f"the batch is in {current} slices already" if current > 1 else "the batch is too small"
+            )
         return {NAME: count}
 
     def review(self, settings: Settings, situation: Situation) -> Review | None:
-        if reason := _unsplit_reason(situation.attempts[-1]):
-            return Review(f"{NAME} had no effect: {reason.rstrip('.')}.", settings.without(reason, NAME))
+        if declined := super().review(settings, situation):
+            return declined
+        last = situation.attempts[-1]
+        if last.kind is Kind.GPU_OOM and not any(each.remedy == NAME for each in last.noted(Applied)):
+            reason = "no step was split before the failure"
+            return Review(f"{NAME} had no effect: {reason}.", settings.without(reason, NAME))
         if _spent(situation.attempts) and BATCH_SIZE in situation.plan.knobs:
             reason = "more slices met the same allocation again"
             kept = replace(settings, dropped={**settings.dropped, NAME: reason})
@@ -57,9 +72,8 @@ class MicroBatches(Remedy):
             return False
         return more < (_LATER_MARGIN if NAME in failed.knobs else _FIRST_MARGIN) * figures.overshoot
 
-    def consequences(self, attempt: Attempt) -> list[str]:
-        kept = BATCH_SIZE not in attempt.position.knobs and attempt.noted(Split)
-        return ["The effective batch was kept: each was computed in slices, with one update."] * bool(kept)
+    def seems_to_apply(self, attempt: Attempt) -> bool:
+        return bool(attempt.figures.in_keras)
 
 
 def slices(settings: Settings) -> int:
@@ -76,26 +90,6 @@ def _batch(settings: Settings, plan: Plan) -> int | None:
     knob = plan.knobs.get(BATCH_SIZE)
     batch = settings.knobs.get(BATCH_SIZE, knob.start if knob else None)
     return batch if isinstance(batch, int) else None
-
-
-def _most_slices(settings: Settings, situation: Situation) -> int:
-    found = _batch(settings, situation.plan) or _UNKNOWN_BATCH
-    if not situation.attempts:
-        return int(situation.learned.get(NAME, found))
-    last = situation.attempts[-1]
-    if not (situation.plan.uses_keras if last.figures.in_keras is None else last.figures.in_keras):
-        return 1
-    # The batch that Keras reported is surer than the one found in the source.
-    return max((note.batch for note in last.noted(Split) if note.batch), default=found)
-
-
-def _unsplit_reason(attempt: Attempt) -> str | None:
-    steps = attempt.noted(Split, Declined)
-    if steps and isinstance(steps[-1], Declined):
-        return steps[-1].text
-    return (
-        "no Keras step was split before the failure" if not steps and attempt.kind is Kind.GPU_OOM else None
-    )
 
 
 def _spent(attempts: Sequence[Attempt]) -> bool:

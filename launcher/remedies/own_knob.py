@@ -1,6 +1,7 @@
 """A knob that the user's ladder defines."""
 
 from launcher.model.failure import Kind
+from launcher.model.fidelity import EQUIVALENT
 from launcher.model.job import Knob
 from launcher.model.ladder import Change, Value
 from launcher.model.settings import Settings
@@ -14,7 +15,8 @@ class OwnKnob(Remedy):
     def __init__(self, name: str) -> None:
         self.name = name
         if "worker" in name:
-            self.serves, self.neutral = self.serves | {Kind.HOST_OOM}, True
+            # Other workers draw other random numbers.
+            self.serves, self.neutral, self.fidelity = self.serves | {Kind.HOST_OOM}, True, EQUIVALENT
 
     def read(self, text: str) -> Change:
         number = parse_number(text)

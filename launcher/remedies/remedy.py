@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from launcher.inside.safe_train_inside.protocol import Training
 from launcher.model.failure import Figures, Kind
+from launcher.model.fidelity import CHANGED, Caveat
 from launcher.model.job import Knob, Plan
 from launcher.model.ladder import Change, Ladder, Value
-from launcher.model.run import Attempt
+from launcher.model.run import Attempt, merged
 from launcher.model.settings import Settings
 
 
@@ -29,6 +31,15 @@ class Situation(NamedTuple):
     attempts: Sequence[Attempt] = ()  # the last has just failed; none before the job has run
     learned: Mapping[str, Value] = {}  # what an earlier run needed
 
+    @property
+    def in_evaluation(self) -> bool:
+        return bool(self.attempts) and self.attempts[-1].phase == "evaluation"
+
+    @property
+    def seen(self) -> Training:
+        """The most that the attempts have shown of the training."""
+        return merged(each.training for each in self.attempts)
+
     def knob(self, name: str) -> Knob:
         if name not in self.plan.knobs:
             raise NoChange(f"{name} was not found in this job")
@@ -47,7 +58,10 @@ class Remedy(ABC):
     name: str
     serves = frozenset({Kind.GPU_OOM, Kind.GPU_INIT})
     bound = True  # it lives in the job's flags, configs or source; otherwise code in inside/ applies it
-    neutral = False  # it leaves the arithmetic alone, or the record says itself whether it did
+    counted = True  # it takes `halve` and `double`
+    in_place = False  # the code inside the job may apply it without a restart
+    fidelity = CHANGED  # at best
+    neutral = False  # for records that have no fidelity: it did not count as another experiment
     condition = ""  # when it can apply, if only running the job can tell
 
     @abstractmethod
@@ -70,6 +84,10 @@ class Remedy(ABC):
         """Whether a repeating rung should be taken once more before the next attempt."""
         return False
 
-    def consequences(self, attempt: Attempt) -> list[str]:
-        """What it meant for the experiment."""
-        return []
+    def promise(self, settings: Settings, situation: Situation) -> str:
+        """The fidelity to expect of an attempt at these settings."""
+        return self.fidelity
+
+    def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
+        """What it meant for the experiment. `typed` is what was seen of the command as typed."""
+        return [Caveat(self.fidelity)]

@@ -1,14 +1,28 @@
 """The remedies by name."""
 
-from launcher.remedies.batch_size import BatchSize
+from launcher.remedies.batch_size import BatchSize, EvaluationBatch
+from launcher.remedies.inference_slices import InferenceSlices
 from launcher.remedies.input_scale import InputScale
 from launcher.remedies.memory_fraction import MemoryFraction
 from launcher.remedies.micro_batches import MicroBatches
+from launcher.remedies.offload import Offload
 from launcher.remedies.own_knob import OwnKnob
+from launcher.remedies.recompute import Recompute
 from launcher.remedies.remedy import Remedy
 
-REMEDIES = {each.name: each for each in (MemoryFraction(), MicroBatches(), BatchSize(), InputScale())}
+REMEDIES = {
+    each.name: each
+    for each in (
+        MemoryFraction(),
+        InferenceSlices(),
+        Offload(),
+        Recompute(),
+        MicroBatches(),
+        BatchSize(),
+        InputScale(),
+    )
+}
 
 
 def remedy(name: str) -> Remedy:
-    return REMEDIES.get(name) or OwnKnob(name)
+    return REMEDIES.get(name) or (EvaluationBatch() if name == EvaluationBatch.name else OwnKnob(name))

@@ -4,10 +4,13 @@ import errno
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from launcher.command.program import locate
 from launcher.decision.crowding import is_crowded
 from launcher.diagnosis.catalogue import catalogue
+from launcher.diagnosis.deaths import amend, phase_of
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, judge
 from launcher.errors import UserError
@@ -20,11 +23,15 @@ from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
 from launcher.run.attempt.card_watch import CardWatch
 from launcher.run.attempt.environment import attempt_environment
+from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.log import Log
 from launcher.run.attempt.notes import NoteReader
+from launcher.run.attempt.orders import with_hooks
+from launcher.run.attempt.reach import reaching, runs_python
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.supervisor import Supervisor, Watch, cpu_fallback_warning
+from launcher.run.attempt.tracing import Tracer
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.setup import Setup
 from launcher.settings.launch import public_settings
@@ -52,8 +59,7 @@ class Attempter:
         reservation, number = setup.reservation, len(run.attempts) + 1
         cards = CardWatch(reservation.readings)
         notes = paths.notes(number) if paths else None
-        if paths and setup.ladder.resume and setup.ladder.resume.keras:
-            launch = launch._replace(orders=launch.orders.but(backup=str(paths.keras_backup)))
+        launch = launch._replace(orders=with_hooks(launch.orders, setup, settings, self.recorder))
         with staged(launch, paths.folder if paths else None) as launch:
             attempt = Attempt(
                 number=number,
@@ -65,20 +71,36 @@ class Attempter:
                 cards=cards.uses,
                 resumed_from=checkpoint,
                 log=str(paths.log(number)) if paths else None,
+                watched=False if launch.orders.watch else None,
             )
             run.attempts.append(attempt)
             self.recorder.save()
+            program = locate(setup.job)
+            if paths and launch.orders:
+                launch = reaching(launch, setup.job, program, paths.stand_ins)
             env = attempt_environment(
                 setup.job.env,
                 launch,
                 run_id=run.id,
                 number=number,
                 visible=reservation.visible(reservation.cards),
-                cards=reservation.readings() if launch.orders else reservation.cards,
+                cards=reservation.readings() if launch.orders.settings else reservation.cards,
                 notes=notes,
             )
-            with NoteReader(notes, attempt) as reader:
+            known = [*setup.plan.sources, *filter(None, [program.shell_file])]
+            with NoteReader(
+                notes, attempt, Tracer(self.recorder.traces, number, setup.job.folder, known)
+            ) as reader:
                 self._run(attempt, launch.argv, env, cards, reader)
+        if attempt.watched is False and runs_python(program) and not attempt.ended_by:
+            why = f" ({program.sealed})" if program.sealed else ""
+            self.console.warn(
+                f"safe-train's hooks did not load in this job{why}, so only its output was seen.", "hooks"
+            )
+        if attempt.kind is Kind.NONE:  # they are long, and serve only to find a failed job's settings
+            attempt.notes = [note for note in attempt.notes if note["topic"] != "used"]
+        else:
+            attempt.phase = phase_of(attempt)
         return attempt
 
     def _run(
@@ -92,14 +114,13 @@ class Attempter:
         ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
 
         def heartbeat() -> None:
-            notes.read()
-            self.recorder.keep_fresh()
+            self.recorder.keep_fresh(news=notes.read())
 
+        signatures = cache(lambda: catalogue(ladder.signatures, ladder.silence))
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
-        relay = Relay(
-            self.console, self.console.stdout, log, lambda: catalogue(ladder.signatures, ladder.silence)
-        )
-        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, heartbeat)
+        relay = Relay(self.console, self.console.stdout, log, signatures)
+        inside = Inside(attempt, notes, signatures)
+        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, heartbeat, inside)
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
         try:
@@ -111,21 +132,22 @@ class Attempter:
         finally:
             with relay.scanner() as scanner:
                 findings = scanner.finish()
+            notes.read()
             attempt.ended = now()
         attempt.exit_code = family.exit_code
         interruption.settle(job_failed=bool(family.exit_code))
-        ending = supervisor.ending or self._ending_after_exit(scanner, cards)
+        ending = supervisor.ending or self._ending_after_exit(scanner, cards, inside)
         if (family.exit_code or ending) and not interruption.number:
             cards.await_release(interruption.listen)
-        verdict = judge(
-            findings,
-            Circumstances(
-                family.exit_code,
-                ended_by_launcher=ending is not None and not (family.exit_code and not supervisor.ending),
-                oom_killed=None if kills is None else oom_kills() != kills,
-                crowded=is_crowded(cards.uses, findings.figures),
-            ),
+        circumstances = Circumstances(
+            family.exit_code,
+            ended_by_launcher=ending is not None and not (family.exit_code and not supervisor.ending),
+            oom_killed=None if kills is None else oom_kills() != kills,
+            crowded=is_crowded(cards.uses, findings.figures),
         )
+        verdict = judge(findings, circumstances)
+        if attempt.watched:
+            verdict = amend(verdict, findings, circumstances, attempt, signatures)
         attempt.ended_by = "signal" if interruption.number else ending and ending.value
         attempt.figures = verdict.figures
         if ending is Ending.CPU_FALLBACK and scanner.cpu_fallback:
@@ -142,14 +164,16 @@ class Attempter:
         else:
             attempt.kind, attempt.evidence, attempt.advice = verdict.kind, [*verdict.evidence], verdict.advice
 
-    def _ending_after_exit(self, scanner: Scanner, cards: CardWatch) -> Ending | None:
+    def _ending_after_exit(self, scanner: Scanner, cards: CardWatch, inside: Inside) -> Ending | None:
         """The same grounds hold for a job that exits before it could be ended."""
         if scanner.cpu_fallback and cards.unused:
             self.console.warn(cpu_fallback_warning(scanner.cpu_fallback.line), "cpu")
             if self.setup.options.require_gpu:
                 return Ending.CPU_FALLBACK
         return (
-            Ending.SIGNATURE if self.setup.ladder.limits.stop_on_signature and scanner.first_fatal else None
+            Ending.SIGNATURE
+            if self.setup.ladder.limits.stop_on_signature and scanner.first_fatal and not inside.recovered()
+            else None
         )
 
     def side_command(self, argv: Sequence[str]) -> str | None:

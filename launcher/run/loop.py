@@ -5,12 +5,15 @@ import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from launcher.decision.conclusions import consequences, effective_batch_kept, next_steps, what_led_here
+from launcher.decision.conclusions import appended_files, finished_training, next_steps, what_led_here
 from launcher.decision.decide import Retry, Stop, decide
+from launcher.decision.fidelity import as_typed, caveats_of, effective_batch_kept
+from launcher.decision.trials import name_the_dead
 from launcher.errors import CannotRetry, UserError
 from launcher.gpus.choice import Need
 from launcher.model.failure import Kind
-from launcher.model.run import Attempt, Run, Status, now
+from launcher.model.fidelity import worst
+from launcher.model.run import Attempt, Run, Status, merged, now
 from launcher.model.settings import Settings
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
@@ -57,7 +60,7 @@ class Runner:
             self._climb()
         except CannotRetry as obstacle:
             run.advice = obstacle.advice
-            self._conclude("failed", run.attempts[-1].exit_code or 1, str(obstacle))
+            self._conclude("failed", _exit_code(run.attempts[-1]), str(obstacle))
         except Interrupted as stop:
             self._conclude("interrupted", 128 + stop.number, f"Stopped by signal {stop.number}.")
         except _DeadlinePassed:
@@ -121,7 +124,10 @@ class Runner:
         job, ladder, plan = self._setup.job, self._setup.ladder, self._setup.plan
         attempts = self._run.attempts
         number = len(attempts) + 1
-        resumption = self._handover.prepare() if attempts else None
+        resumption = None
+        if attempts:
+            self._memory.before_retry()
+            resumption = self._handover.prepare()
         changes = describe_changes(ladder, plan, attempts[-1].position if attempts else Settings(), settings)
         extra = (
             resumption.args
@@ -172,20 +178,32 @@ class Runner:
         elif signal:
             self._conclude("interrupted", attempt.exit_code or 0, f"Stopped by signal {signal}.")
         else:
-            self._run.remarks += consequences(attempt)
             self._conclude("succeeded", 0)
-            self._memory.learn(self._run)
-            if self._recorder.paths and self._setup.ladder.resume:
+            self._memory.learn(self._run, self._recorder.traces)
+            if self._recorder.paths:
                 shutil.rmtree(self._recorder.paths.keras_backup, ignore_errors=True)
 
     def _give_up(self, stop: Stop) -> None:
-        attempts = self._run.attempts
+        attempts, last = self._run.attempts, self._run.attempts[-1]
+        self._run.remarks += [*finished_training(attempts, self._recorder.traces), *name_the_dead(last)]
         self._run.remarks += [*stop.remarks, *what_led_here(attempts)]
-        self._run.advice = next_steps(attempts, self._setup.ladder, self._setup.plan)
-        self._conclude("failed", attempts[-1].exit_code or 1, stop.reason)
+        self._run.advice = next_steps(attempts, self._setup.ladder, self._setup.plan, stop.dropped)
+        self._conclude("failed", _exit_code(last), stop.reason)
 
     def _conclude(self, status: Status, exit_code: int, reason: str = "") -> None:
-        run = self._run
+        run, setup, traces = self._run, self._setup, self._recorder.traces
         run.status, run.exit_code, run.reason, run.ended = status, exit_code, reason, now()
-        run.effective_batch_kept = not run.attempts or effective_batch_kept(run.attempts[-1])
+        caveats = []
+        if run.attempts:
+            typed = merged([as_typed(run.attempts), self._memory.typed])
+            caveats = caveats_of(run.attempts, setup.ladder, setup.plan, traces, typed)
+            run.effective_batch_kept = effective_batch_kept(run.attempts[-1], typed, setup.plan)
+        run.fidelity = worst(each.fidelity for each in caveats)
+        run.remarks += [each.text for each in caveats if each.text and status == "succeeded"]
+        run.remarks += appended_files(traces)
         self._recorder.save()
+
+
+def _exit_code(attempt: Attempt) -> int:
+    """The command's own, even if a shell made it 0. An attempt that had to be ended has not succeeded."""
+    return attempt.exit_code or int(bool(attempt.ended_by))

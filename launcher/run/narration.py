@@ -6,6 +6,7 @@ from typing import Any
 
 from launcher.gpus.cards import Card
 from launcher.gpus.reservation import Reservation
+from launcher.model.fidelity import EXACT, MEANINGS
 from launcher.model.run import Attempt, Run
 from launcher.units import format_duration
 
@@ -46,13 +47,17 @@ def summary(run: Run, folder: str | None) -> str:
     settings = describe_settings(run.attempts[-1].settings) if run.attempts else ""
     if run.status == "succeeded":
         head = f"Finished in {elapsed(run)}" + (f", at attempt {count}" if count > 1 else "")
-        lines = [f"{head}, with {settings}." if settings else f"{head}, with nothing changed."]
+        remedies = " and ".join(dict.fromkeys(each["remedy"] for each in run.attempts[-1].recoveries))
+        used = ", ".join(filter(None, [settings, remedies and f"{remedies} applied in place"]))
+        untouched = not used and run.fidelity == EXACT
+        lines = [f"{head}, with nothing changed." if untouched else f"{head}{used and f', with {used}'}."]
+        lines += [] if untouched else [f"Fidelity: {run.fidelity}. {MEANINGS[run.fidelity or EXACT]}"]
     elif run.status == "interrupted" or not count or run.attempts[0].evidence == [run.reason]:
         lines = [run.reason]
     else:
         lines = [f"Gave up after {count} attempt{'s' * (count > 1)}. {run.reason}"]
     lines += run.remarks
     lines += [f"What to try: {run.advice}"] if run.advice else []
-    lines += [f"Earlier checkpoints were copied to {path}" for path in run.protected]
+    lines += [f"The files of an earlier attempt were copied to {path}" for path in run.protected]
     lines += [f"Logs: {folder}"] if folder and count else []
     return "\n".join(lines)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from launcher.gpus.request import GpuCount
+from launcher.model.ladder import Ladder
 from launcher.units import Size
 
 
@@ -16,8 +17,16 @@ class Options:
     share: bool = False
     require_gpu: bool = False
     max_attempts: int = 12
+    fidelity: str | None = None
+    no_hooks: bool = False
     fresh: bool = False
     report: Path | None = None
     dry_run: bool = False
     # Given by the queue and by Slurm jobs. A run with this id that did not finish is continued.
     run_id: str | None = None
+
+    def over(self, ladder: Ladder) -> Ladder:
+        """A flag wins over the ladder's key of the same meaning."""
+        return ladder._replace(
+            fidelity=self.fidelity or ladder.fidelity, hooks=ladder.hooks and not self.no_hooks
+        )

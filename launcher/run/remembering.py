@@ -1,16 +1,22 @@
 """Starts a run where earlier ones ended up, and keeps what it learns itself."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from launcher.decision.fidelity import as_typed
 from launcher.gpus.cards import Card
 from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
-from launcher.model.run import Run
+from launcher.inside.safe_train_inside.protocol import Training, keeps
+from launcher.model.fidelity import UNVERIFIED
+from launcher.model.run import Run, merged
 from launcher.model.settings import Settings
+from launcher.model.traces import Traces
 from launcher.record.paths import home
 from launcher.remedies.remedy import Situation
 from launcher.run.attempt.environment import with_defaults
 from launcher.run.lessons.fingerprint import fingerprint
 from launcher.run.lessons.lesson import allowed_settings, card_kind, lesson_of, teaches
+from launcher.run.lessons.makeup import makeup_of, named_data, still_holds
 from launcher.run.lessons.store import LessonFile
 from launcher.run.setup import Setup
 
@@ -20,7 +26,16 @@ class Memory:
         self._setup = setup
         # Taken now, since the files may be edited while the job runs.
         self._file = LessonFile(home() / "lessons" / f"{fingerprint(setup.job, setup.plan)}.json", warn)
-        self._lessons = {} if setup.options.fresh else self._file.read()
+        stored = {} if setup.options.fresh else self._file.read()
+        self._lessons = {
+            kind: each for kind, each in stored.items() if still_holds(dict(each.makeup), setup.job)
+        }
+        self._data: dict[str, int | None] = {}
+        self.typed = Training()  # what the run that it learned from saw of the command as typed
+
+    def before_retry(self) -> None:
+        """Measures the data that the command names. A healthy job does not pay for that."""
+        self._data = self._data or named_data(self._setup.job)
 
     def need(self) -> Need:
         """The user's --min-free, or else what the job is known to need on each card."""
@@ -35,15 +50,25 @@ class Memory:
     def recall(self, cards: Sequence[Card]) -> tuple[Settings, str]:
         """The settings to start at, and the run that they come from."""
         setup, lesson = self._setup, self._lessons.get(card_kind(cards))
-        if lesson is None:
+        floor = setup.ladder.fidelity
+        if lesson is None or not keeps(lesson.promised or UNVERIFIED, floor):
             return Settings(), ""
+        self.typed = Training(**lesson.typed)
         situation = Situation(setup.ladder, setup.plan, with_defaults(setup.job.env), len(cards) or 1)
         return allowed_settings(lesson, situation), lesson.run
 
-    def learn(self, run: Run) -> None:
+    def learn(self, run: Run, traces: Traces) -> None:
         """From a run that succeeded."""
         last = run.attempts[-1]
         if not last.settings and self._setup.options.fresh:
             self._file.write(card_kind(last.cards), None)
         elif last.settings and teaches(run):
-            self._file.write(card_kind(last.cards), lesson_of(run, self._setup.ladder))
+            lesson = lesson_of(run, self._setup.ladder)._replace(
+                makeup=makeup_of(self._setup.job, traces, self._data),
+                typed=_facts(merged([as_typed(run.attempts), self.typed])),
+            )
+            self._file.write(card_kind(last.cards), lesson)
+
+
+def _facts(training: Training) -> dict[str, Any]:
+    return {name: value for name, value in vars(training).items() if name in Training.__annotations__}

@@ -48,7 +48,7 @@ def current_job(command: Sequence[str]) -> Job:
 
 def set_up(options: Options, command: Sequence[str]) -> Setup:
     job = current_job(command)
-    ladder = load_ladder(options.ladder, job.folder)
+    ladder = options.over(load_ladder(options.ladder, job.folder))
     plan = make_plan(ladder, job)
     request = make_request(options.gpus, plan.gpus, plan.gpus_reason, job.env)
     reservation = Reservation(request, Terms(options.wait, options.share, options.require_gpu), job.env)

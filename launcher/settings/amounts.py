@@ -41,7 +41,7 @@ def _text(knob: Knob, binding: Binding, value: Value) -> str:
         )
     original = parse_number(binding.original or "")
     # An evaluation batch that is already smaller must not be raised.
-    if knob.name == BATCH_SIZE and original is not None and 0 < original <= float(value):
+    if knob.name == BATCH_SIZE and original is not None and 1 <= original <= float(value):
         return binding.original or ""
     return (binding.original or "") if original == value else str(value)
 

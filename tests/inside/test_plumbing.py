@@ -62,6 +62,6 @@ def test_an_unknown_or_failing_order_is_named_and_the_next_still_holds(lab):
 
 def test_orders_of_another_version_are_refused_aloud(lab):
     lab.write("config.txt", "old")
-    _, result = run_with(lab, "99 files {}")
+    _, result = run_with(lab, "99 {}")
     assert (result.code, result.out) == (0, "old\n")
     assert "another version" in result.err

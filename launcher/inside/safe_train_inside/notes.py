@@ -1,5 +1,6 @@
 """Tells the launcher, and the user, what happened in here."""
 
+import _io
 import os
 import sys
 import time
@@ -22,14 +23,16 @@ def send(note: Note) -> None:
     rank = os.environ.get("RANK", "")
     note.process, note.rank, note.time = os.getpid(), int(rank) if rank.isdecimal() else None, time.time()
     try:
-        with open(_paths[0](), "ab", buffering=0) as file:
+        # Opened anew each time, since the launcher moves a full file aside.
+        with _io.FileIO(_paths[0](), "a") as file:
             file.write(write_note(note))
     except (OSError, IndexError):
         pass
 
 
 def say(text: str) -> None:
-    sys.stderr.write(f"safe-train: {text}\n")
+    if sys.stderr:
+        sys.stderr.write(f"safe-train: {text}\n")
 
 
 def warn(text: str) -> None:

@@ -1,5 +1,9 @@
 """The one way in which this code replaces another's function."""
 
+import builtins
+import io
+import sys
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Dict, List, Tuple
@@ -21,6 +25,38 @@ def undo(by: str) -> None:
     """Takes off one part's patches, and leaves the others' on."""
     for attribute in _patched.values():
         attribute.remove(by)
+
+
+class Builtin:
+    """Stands for a function written in C: it can be pickled, and does not turn into a method in a class.
+
+    `before` sees the arguments, and may return other keywords for the call.
+    """
+
+    def __init__(self, module: str, original: "Any", before: "Callable[..., Any]") -> None:
+        self.__wrapped__, self._before = original, before
+        self.__name__ = self.__qualname__ = original.__name__
+        self.__module__, self.__doc__ = module, original.__doc__
+
+    def __call__(self, *args: "Any", **options: "Any") -> "Any":
+        try:
+            return self.__wrapped__(*args, **self._before(args, options) or options)
+        except BaseException as error:
+            # From Python 3.11 on, this keeps our frame out of the job's traceback.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    def __reduce__(self) -> str:
+        return str(self.__name__)
+
+
+def patch_open(before: "Callable[..., Any]", by: str) -> None:
+    plain = builtins.open
+    replacement = Builtin("io", plain, before)
+    # Python 3.10's pathlib keeps its own reference.
+    for owner in (builtins, io, getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)):
+        if getattr(owner, "open", None) is plain:
+            patch(owner, "open", lambda _: replacement, by)
 
 
 class _Attribute:

@@ -1,12 +1,15 @@
 """What the launcher and the code inside a job say to each other. Both import this module.
 
 Orders go in through one variable. Notes come out as lines of JSON in one file.
-Importing `json` or `typing` would double the start of a small Python process, so neither is imported early.
+Importing `json` or `typing` would double the start of a small Python process. So the types are plain classes,
+and JSON goes through the C code beneath `json`.
 """
+
+import _json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, List, Mapping, Optional, Sequence
+    from typing import Any, Mapping, Optional, Sequence
 
     from typing_extensions import dataclass_transform
 
@@ -43,7 +46,7 @@ class Orders(Message):
     backup: str = ""  # the folder that one attempt leaves its training in for the next
     backup_every_epoch: bool = False  # the ladder asks for it; otherwise backups go by time
     folder: str = ""  # where the command was typed
-    earlier: str = ""  # a file that lists, as JSON, the files that earlier attempts wrote
+    earlier: str = ""  # a JSON file whose `written` has the files of earlier attempts
     stand_ins: "Sequence[str]" = ()  # variables that cap the memory only in case this code does not load
     card_mib: int = 0  # 0 if unknown
     notes: str = ""  # the file to write them to
@@ -55,25 +58,29 @@ class Orders(Message):
         return Orders(**{**vars(self), **changes})
 
 
+class _Decoder:
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+def from_json(text: str) -> "Any":
+    return _json.make_scanner(_Decoder)(text, 0)[0]  # type: ignore[arg-type]
+
+
+def _to_json(value: "Any") -> str:
+    encode = _json.make_encoder(None, str, _json.encode_basestring_ascii, None, ":", ",", False, True, True)
+    return "".join(encode(value, 0))
+
+
 def write_orders(orders: Orders) -> str:
-    import json
-
-    given = {name: value for name, value in vars(orders).items() if value}
-    return f"{VERSION} {','.join(given)} {json.dumps(given)}"
-
-
-def order_names(text: str) -> "List[str]":
-    """The orders that are given, at no cost of parsing them."""
-    version, names, _ = text.split(" ", 2)
-    if version != str(VERSION):
-        raise ValueError("it was started by another version of safe-train")
-    return names.split(",")
+    return f"{VERSION} {_to_json({name: value for name, value in vars(orders).items() if value})}"
 
 
 def read_orders(text: str) -> Orders:
-    import json
-
-    return Orders(**json.loads(text.split(" ", 2)[2]))
+    version, _, fields = text.partition(" ")
+    if version != str(VERSION):
+        raise ValueError("it was started by another version of safe-train")
+    return Orders(**from_json(fields))
 
 
 class Note(Message):
@@ -93,6 +100,50 @@ class Fraction(Note):
     framework: str
 
 
+class Started(Note):
+    """A Python process, other than a fork."""
+
+    program: str = ""  # its script, where it has one
+    parent: int = 0
+
+
+class Ended(Note):
+    """A process has come to its end with no exception. One that was killed says nothing."""
+
+
+class Died(Note):
+    """An exception has ended a process."""
+
+    program: str = ""
+    arguments: "Sequence[str]" = ()
+    parent: int = 0
+    error: str = ""  # its type
+    message: str = ""
+    frames: "Sequence[Sequence[Any]]" = ()  # [file, line, function], the outermost first
+
+
+class Used(Note):
+    """What a process has taken in since its last such note. Libraries' files are left out."""
+
+    modules: "Mapping[str, Optional[int]]" = {}  # each with a checksum of its text
+    inputs: "Mapping[str, Optional[int]]" = {}  # small files that it read, likewise
+    variables: "Sequence[str]" = ()
+
+
+class Wrote(Note):
+    path: str  # a file, a folder, or a prefix that ends in *; empty once there are too many to name
+    appends: bool = False
+    step: int = 0
+
+
+class Reread(Note):
+    """A process has read a file as an earlier attempt left it."""
+
+    path: str
+    step: int = 0
+    saved: int = 0  # the step at which it was written, which the launcher adds
+
+
 class Progress(Note):
     """How far one process has come. Each replaces the one before it."""
 
@@ -104,6 +155,7 @@ class Progress(Note):
     total_epochs: "Optional[int]" = None
     began: "Optional[float]" = None  # when this process made its first step
     trained: bool = False  # a training has finished, and no other has begun
+    memory: "Sequence[Sequence[int]]" = ()  # [step, bytes held], at steps 1, 2, 4, 8 and so on
 
 
 class Training(Note):
@@ -180,10 +232,10 @@ _TOPICS = {topic.__name__.lower(): topic for topic in Note.__subclasses__()}
 
 
 def write_note(note: Note) -> bytes:
-    import json
-
-    return json.dumps({**vars(note), "topic": type(note).__name__.lower()}).encode() + b"\n"
+    return _to_json({**vars(note), "topic": type(note).__name__.lower()}).encode() + b"\n"
 
 
 def read_note(fields: "Mapping[str, Any]") -> Note:
+    if fields.get("topic") == "split":  # as older records have it
+        return Applied(**{**fields, "remedy": "micro_batches"})
     return _TOPICS.get(fields.get("topic", ""), Note)(**fields)

@@ -31,6 +31,7 @@ class Activity:
 
     def __init__(self) -> None:
         self._before: dict[psutil.Process, _Work] = {}
+        self.filing = False  # it was writing steadily to a file
         self._at = self._wrote_at = time.monotonic()
 
     def busy(self, members: Sequence[psutil.Process], *, heartbeats_count: bool) -> bool:
@@ -39,11 +40,13 @@ class Activity:
         seconds, self._at = now - self._at, now
         before, self._before = self._before, {member: _work(member) for member in members}
         steps = {member: work.since(before.get(member, _Work())) for member, work in self._before.items()}
+        self.filing = False
         if any(
             step.written and (heartbeats_count or step.filed or not writes_include_sockets(member.pid))
             for member, step in steps.items()
         ):
             steady, self._wrote_at = now - self._wrote_at < _HEARTBEAT_PAUSE, now
+            self.filing = steady and any(step.filed for member, step in steps.items() if member in before)
             if steady or heartbeats_count:
                 return True
         return any(

@@ -1,39 +1,128 @@
-"""Reads the job's notes into its attempt while it runs."""
+"""Reads the job's notes into its attempt while it runs, in bounded room."""
 
 import json
+from collections import Counter
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from launcher.inside.safe_train_inside.protocol import (
+    Applied,
+    Note,
+    Progress,
+    Reread,
+    Started,
+    Used,
+    Wrote,
+    read_note,
+)
 from launcher.model.run import Attempt
+from launcher.run.attempt.tracing import Tracer
 
-_MOST_NOTES = 500
+_MOST_OF_A_TOPIC = 100
+_LARGEST_FILE = 2**20
+_LATEST_OF_A_PROCESS = ("started", "ended", "died", "progress", "training", "cards", "used")
+_OF_A_REMEDY = ("offer", "applied", "declined")
+_MOST_USED = 100
+_RECOVERY = ("remedy", "value", "fidelity", "phase", "step", "rank", "time", "say")
 
 
 class NoteReader:
-    def __init__(self, path: Path | None, attempt: Attempt) -> None:
-        self._path, self._attempt = path or Path(), attempt
+    def __init__(self, path: Path | None, attempt: Attempt, tracer: Tracer) -> None:
+        self.work = 0  # rises while the job makes steps or writes files
+        self._path, self._attempt, self._tracer = path, attempt, tracer
         self._offset = 0
-        self._notes: dict[str, dict[str, Any]] = {}
+        self._full: Path | None = None
+        self._notes: dict[Hashable, dict[str, Any]] = {}
 
     def __enter__(self) -> "NoteReader":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.read()
-        with suppress(OSError):
-            self._path.unlink()
+        for path in filter(None, [self._path, self._full]):
+            with suppress(OSError):
+                path.unlink()
 
-    def read(self) -> None:
-        """Keeps each note once, in the order in which they were last written."""
-        with suppress(OSError), self._path.open("rb") as file:
+    def read(self) -> bool:
+        """Whether there was anything new."""
+        if not self._path:
+            return False
+        news = False
+        if self._full:  # only now, since a process may have had it open as it was moved
+            news = self._read(self._full)
+            with suppress(OSError):
+                self._full.unlink()
+            self._full, self._offset = None, 0
+        news |= self._read(self._path)
+        if self._offset > _LARGEST_FILE:
+            with suppress(OSError):
+                self._full = self._path.replace(self._path.with_suffix(".full"))
+        if news:
+            self._publish()
+        return news
+
+    def _read(self, path: Path) -> bool:
+        before = self._offset
+        with suppress(OSError), path.open("rb") as file:
             file.seek(self._offset)
             while (line := file.readline()).endswith(b"\n"):
                 self._offset += len(line)
-                with suppress(ValueError, TypeError):
-                    note = json.loads(line)
-                    key = str({**note, "time": 0, "process": 0})
-                    self._notes.pop(key, None)
-                    self._notes[key] = note
-            self._notes = dict([*self._notes.items()][-_MOST_NOTES:])
-            self._attempt.notes = [*self._notes.values()]
+                with suppress(ValueError, TypeError, AttributeError, KeyError):
+                    fields = json.loads(line)
+                    self._take(read_note(fields), fields)
+        return self._offset > before
+
+    def _take(self, note: Note, fields: dict[str, Any]) -> None:
+        key = _key(fields)
+        before = self._notes.get(key, {})
+        if isinstance(note, Wrote):
+            self.work += self._tracer.wrote(note)
+            return
+        if isinstance(note, Reread):
+            if (saved := self._tracer.left_at(note.path)) is None:
+                return
+            fields["saved"] = saved
+        elif isinstance(note, Used):
+            self._tracer.used(note)
+            for name in ("modules", "inputs"):
+                fields[name] = dict([*{**before.get(name, {}), **fields[name]}.items()][:_MOST_USED])
+            fields["variables"] = [*before.get("variables", ()), *note.variables][:_MOST_USED]
+        elif isinstance(note, Progress):
+            self.work += note.steps > before.get("steps", 0)
+        elif isinstance(note, Started) and self._attempt.watched is False:
+            self._attempt.watched = True
+        elif fields["topic"] == "ended" and not any(
+            (topic, note.process) in self._notes for topic in ("started", "progress")
+        ):
+            return  # a loader's worker
+        self._notes.pop(key, None)
+        self._notes[key] = fields
+
+    def _publish(self) -> None:
+        counts = Counter(fields["topic"] for fields in self._notes.values())
+        # The oldest go first, and a process that has trained goes last.
+        for key, fields in sorted(self._notes.items(), key=lambda item: self._has_trained(item[1])):
+            if counts[fields["topic"]] > _MOST_OF_A_TOPIC:
+                counts[fields["topic"]] -= 1
+                del self._notes[key]
+        attempt = self._attempt
+        attempt.notes = [*self._notes.values()]
+        attempt.recoveries = [
+            {name: getattr(each, name) for name in _RECOVERY}
+            for each in attempt.noted(Applied)
+            if each.in_place
+        ]
+
+    def _has_trained(self, fields: dict[str, Any]) -> bool:
+        return bool(self._notes.get(("progress", fields.get("process")), {}).get("steps"))
+
+
+def _key(fields: dict[str, Any]) -> Hashable:
+    """A note replaces an earlier one with the same key."""
+    topic = fields["topic"]
+    if topic in _LATEST_OF_A_PROCESS:
+        return topic, fields["process"]
+    if topic in _OF_A_REMEDY:
+        return topic, *map(fields.get, ("remedy", "phase", "fidelity", "in_place", "rank"))
+    return str({**fields, "time": 0, "process": 0})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from launcher.gpus.processes import describe_process
 from launcher.model.ladder import Limits
 from launcher.run.attempt.card_watch import CardWatch
+from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.watchdog import Ending, Observation, Watchdog, at_prompt
@@ -37,6 +38,7 @@ class Watch(NamedTuple):
     deadline: float | None  # by time.monotonic
     require_gpu: bool
     heartbeat: Callable[[], None]  # called every tick
+    inside: Inside | None = None
 
 
 class Supervisor:
@@ -121,13 +123,18 @@ class Supervisor:
                 return Ending.CPU_FALLBACK
         output = relay.bytes > self._bytes_seen or relay.held_up
         self._bytes_seen = relay.bytes
+        inside = self._watch.inside
+        working = bool(inside and inside.worked())
+        suspicious = inside.alarming(suspicion) if inside else bool(suspicion)
         paused, busy = at_prompt(relay.tail), False
-        if not output and (suspicion or self._limits.stall_timeout):
+        if not output and (suspicious or self._limits.stall_timeout):
             members = self._family.members()
             paused = paused or self._activity.paused(members, self._family.pid)
             busy = self._activity.busy(members, heartbeats_count=False) or self._watch.cards.busy()
+            working = working or self._activity.filing
+        fatal_seen = bool(fatal) and not (inside and inside.recovered())
         return self._watchdog.observe(
-            Observation(seconds, output, busy, paused, bool(suspicion), bool(fatal))
+            Observation(seconds, output, busy, paused, suspicious, fatal_seen, working)
         )
 
     @cached_property

@@ -31,6 +31,7 @@ class Observation(NamedTuple):
     paused: bool = False  # at a debugger's prompt, or stopped
     suspicious: bool = False  # a fatal signature, with no ordinary output since
     fatal_seen: bool = False
+    working: bool = False  # it makes steps or writes files
 
 
 def at_prompt(tail: bytes) -> bool:
@@ -40,16 +41,17 @@ def at_prompt(tail: bytes) -> bool:
 class Watchdog:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._silent = self._idle = self._since_fatal = 0.0
+        self._silent = self._fruitless = self._idle = self._since_fatal = 0.0
 
     def observe(self, seen: Observation) -> Ending | None:
         limits = self._limits
         self._silent = 0 if seen.output or seen.paused else self._silent + seen.seconds
-        self._idle = 0 if seen.busy or not self._silent else self._idle + seen.seconds
+        self._fruitless = 0 if seen.working or not self._silent else self._fruitless + seen.seconds
+        self._idle = 0 if seen.busy or not self._fruitless else self._idle + seen.seconds
         self._since_fatal += seen.seconds if seen.fatal_seen and not seen.paused else 0
         if limits.stop_on_signature and self._since_fatal >= _LAST_WORDS:
             return Ending.SIGNATURE
-        if seen.suspicious and max(self._idle, self._silent / BUSY_FACTOR) >= limits.hang_grace:
+        if seen.suspicious and max(self._idle, self._fruitless / BUSY_FACTOR) >= limits.hang_grace:
             return Ending.HANG
         if limits.stall_timeout and self._silent >= limits.stall_timeout:
             return Ending.STALL

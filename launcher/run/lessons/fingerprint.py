@@ -12,10 +12,10 @@ from launcher.settings.places import Variable
 
 # Arguments that say how long to train, how fast to learn and where to write. Any other may matter.
 _IRRELEVANT = re.compile(
-    r"(.*[._])?(lr|learning_rate|weight_decay|wd|momentum|seed|epochs?|(max|train|warmup|total)_(steps|iters?)"
+    r"(?!(max|num|n)_)(.*[._])?(out|output|resume(_from(_checkpoint)?)?)|(.*[._])?(lr|learning_rate|weight_decay|wd|momentum|seed|epochs?|(max|train|warmup|total)_(steps|iters?)"
     r"|(log|logging|save|eval|print)_(steps|every|interval|freq)|patience|port|token|password|tags?|notes"
     r"|(run|exp|experiment|job)_?(name|id)|(out|output|log|logging|save|work|results?|checkpoint|ckpt)_?(dir|path)"
-    r"|out|output)"
+    r")"
 )
 _MEMORY_VARIABLES = re.compile(
     r"TF_(FORCE_GPU|GPU_|CPU_|CUDNN|DEVICE|USE_LEGACY)|XLA_|PYTORCH_|KERAS_BACKEND"

@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from launcher.decision.crowding import others_share
 from launcher.decision.steps import take
@@ -25,6 +25,9 @@ class Lesson(NamedTuple):
     extras: Sequence[int]  # a checksum of each rung's `env` and `args`, which may hold secrets
     fallbacks: Mapping[str, int]
     needed: int | None  # bytes on each card
+    makeup: Mapping[str, int | None] = {}  # see makeup.py
+    typed: Mapping[str, Any] = {}  # what was seen of the training as typed
+    promised: str | None = None  # the fidelity that these settings gave
 
 
 def card_kind(cards: Sequence[Card] | Sequence[CardUse]) -> str:
@@ -52,6 +55,7 @@ def lesson_of(run: Run, ladder: Ladder) -> Lesson:
         extras=sorted({_checksum(rung) for rung in rungs if rung.env or rung.args}),
         fallbacks=dict(last.position.fallbacks),
         needed=max(filter(None, map(_needed, last.cards)), default=None),
+        promised=run.fidelity,
     )
 
 

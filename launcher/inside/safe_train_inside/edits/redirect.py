@@ -3,17 +3,15 @@
 The job goes on seeing the original's path, in `file.name` and in `__file__` alike.
 """
 
-import builtins
 import functools
 import io
 import os
-import sys
 from importlib.machinery import SourceFileLoader
-from typing import Any, Callable, Mapping, Optional, Sequence
+from typing import Any, Mapping, Optional, Sequence
 
 from .. import notes
 from ..imports import after_import
-from ..patching import patch
+from ..patching import patch, patch_open
 from ..protocol import Orders
 
 
@@ -53,43 +51,16 @@ class _Files:
         return None
 
 
-class _Builtin:
-    """Like the function that it replaces, it can be pickled and does not turn into a method in a class."""
-
-    def __init__(self, original: Callable[..., Any], replacement: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, original)
-        self.__module__ = "io"
-        self._name = original.__name__
-        self._replacement = replacement
-
-    def __call__(self, *args: Any, **options: Any) -> Any:
-        return self._replacement(*args, **options)
-
-    def __reduce__(self) -> str:
-        return self._name
-
-
 def _hook_open(files: _Files) -> None:
-    plain_open = builtins.open
-
-    def redirected_open(file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
-        copy = files.copy_of(file, mode)
-        if copy:
-            args, options["opener"] = args[:5], lambda _, flags: os.open(copy, flags)
-        return plain_open(file, mode, *args, **options)
-
-    replacement = _Builtin(plain_open, redirected_open)
-    # Python 3.10's pathlib keeps its own reference.
-    for owner in (builtins, io, getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)):
-        if getattr(owner, "open", None) is plain_open:
-            patch(owner, "open", lambda _: replacement, __name__)
-    if hasattr(io, "open_code"):  # which runpy uses
-        patch(
-            io,
-            "open_code",
-            lambda old: _Builtin(old, lambda path: old(files.copy_of(path) or path)),
-            __name__,
+    def redirect(args: Any, options: Any) -> Any:
+        copy = files.copy_of(
+            args[0] if args else options.get("file"), args[1] if args[1:] else options.get("mode", "r")
         )
+        return copy and len(args) < 8 and dict(options, opener=lambda _, flags: os.open(copy, flags))
+
+    patch_open(redirect, __name__)
+    if hasattr(io, "open_code"):  # which runpy uses
+        patch(io, "open_code", lambda old: lambda path: old(files.copy_of(path) or path), __name__)
 
 
 def _hook_imports(files: _Files) -> None:

@@ -7,20 +7,26 @@ import time
 
 from .. import notes
 from ..protocol import Progress, Training
+from . import memory, sources
 
 _PAUSE = 2.0
 
 progress = Progress()
 training = Training()
 _due = 0.0
+_measure_at = 1
 _sent = [dict(vars(progress)), dict(vars(training))]
 
 
 def step(count: int = 1) -> None:
     """Counts updates of the weights. It is called at every one, so it is cheap."""
+    global _measure_at
     progress.steps += count
-    if time.monotonic() >= _due:
+    if progress.steps >= _measure_at:
+        _measure_at = 2 * progress.steps
         progress.began = progress.began or time.time()
+        progress.memory = [*progress.memory, [progress.steps, memory.held()]]
+    if time.monotonic() >= _due:
         report()
 
 
@@ -30,10 +36,16 @@ def tick() -> None:
         report()
 
 
+def forked() -> None:
+    """What a fork inherits is its parent's to report."""
+    _sent[:] = [dict(vars(progress)), dict(vars(training))]
+
+
 def report() -> None:
     """Sends what has changed. It is also called as the process ends."""
     global _due
     _due = time.monotonic() + _PAUSE
+    sources.report()
     for index, note in enumerate((progress, training)):
         if vars(note) != _sent[index]:
             _sent[index] = dict(vars(note))

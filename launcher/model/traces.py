@@ -1,0 +1,22 @@
+"""What a run's attempts read and wrote. It is too large for the record, and is stored beside it."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Written:
+    attempts: list[int] = field(default_factory=list)
+    appended: list[int] = field(default_factory=list)  # those that did nothing but add to it
+    step: int = 0  # how far the training had come when it was last written
+
+
+@dataclass
+class Traces:
+    written: dict[str, Written] = field(default_factory=dict)  # by path; a * at the end marks a prefix
+    # For each attempt, the checksums of the job's scripts, modules and small inputs.
+    sources: dict[str, dict[str, int | None]] = field(default_factory=dict)
+    variables: list[str] = field(default_factory=list)
+    overflowed: bool = False  # more files were written than can be named
+
+    def written_by(self, attempt: int) -> list[str]:
+        return [path for path, each in self.written.items() if attempt in each.attempts]

@@ -1,0 +1,125 @@
+"""What a smaller batch really did: to the failure, and to the experiment."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from launcher.inside.safe_train_inside.protocol import (
+    Died,
+    Training,
+)
+from launcher.model.fidelity import CHANGED, EQUIVALENT, UNVERIFIED, Caveat
+from launcher.model.job import Knob, Plan
+from launcher.model.ladder import ACCUMULATION, BATCH_SIZE
+from launcher.model.run import Attempt
+from launcher.model.settings import Settings
+from launcher.remedies.micro_batches import slices
+from launcher.remedies.remedy import Review, Situation
+from launcher.units import MIB, format_size
+
+# PyTorch asks the card for blocks of this size on behalf of any small tensor.
+_SMALL_BLOCK = 20 * MIB
+
+
+def review_batch(settings: Settings, situation: Situation) -> Review | None:
+    knob, attempts = situation.plan.knobs.get(BATCH_SIZE), situation.attempts
+    if not knob or situation.in_evaluation:
+        return None
+    if rows := _unchanged_rows(knob, settings, attempts):
+        remark = f"The batch size seems to be ignored: {rows}."
+        reason = "the job seems to ignore it; name its place under `knobs:`"
+    elif settings.knobs[BATCH_SIZE] != 1 and (allocation := _same_allocation(attempts[-3:])):
+        remark = (
+            f"Two smaller batches met the same allocation, so that setting is not the cause: {allocation}."
+        )
+        reason = "it does not shrink the allocation that fails"
+    else:
+        return None
+    used = settings.fallbacks.get(BATCH_SIZE, 0)
+    if used < len(knob.fallbacks):
+        return Review(remark, replace(settings, fallbacks={**settings.fallbacks, BATCH_SIZE: used + 1}), True)
+    return Review(remark, settings.without(reason, BATCH_SIZE, ACCUMULATION))
+
+
+def _unchanged_rows(knob: Knob, settings: Settings, attempts: Sequence[Attempt]) -> str:
+    first, last = attempts[0], attempts[-1]
+    if first.training.batch and last.training.batch and BATCH_SIZE not in first.position.knobs:
+        same = first.training.batch == last.training.batch != settings.knobs[BATCH_SIZE]
+        return f"the job still trains on {last.training.batch} examples at a time" * same
+    # A layer may be as wide as the batch by chance, so the first failure must have had it too.
+    leading = [each.figures.shape[0] * slices(each.position) for each in attempts if each.figures.shape]
+    shape = last.figures.shape
+    if shape and leading[1:] and settings.knobs[BATCH_SIZE] not in shape and set(leading) == {knob.start}:
+        return f"the failing tensor still has {knob.start} rows"
+    return ""
+
+
+def _same_allocation(attempts: Sequence[Attempt]) -> str:
+    """In words, if three batches have failed on it."""
+    failures = {(each.figures.requested, each.figures.shape, failing_line(each)) for each in attempts}
+    if len({each.position.knobs.get(BATCH_SIZE) for each in attempts}) < 3 or len(failures) > 1:
+        return ""
+    size, shape, line = failures.pop()
+    if not size or (size in (_SMALL_BLOCK, 2 * MIB) and not shape):
+        return ""
+    tensor = f"a tensor of shape {list(shape)}" if shape else f"a request for {format_size(size)}"
+    return f"{tensor} at {line}" if line else tensor
+
+
+def failing_line(attempt: Attempt) -> str:
+    """The innermost line of the project's own code."""
+    frames = [frame for death in attempt.noted(Died)[:1] for frame in death.frames]
+    own = [frame for frame in frames if "-packages" not in frame[0] and "safe_train_inside" not in frame[0]]
+    return f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else ""
+
+
+def judge_batch(typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
+    """Compares what the attempts did, and never trusts what was set."""
+    knobs, seen = attempt.position.knobs, attempt.training
+    if ACCUMULATION not in knobs:
+        return [
+            Caveat(CHANGED, f"The effective batch was NOT kept{_fall(typed.examples or typed.batch, seen)}.")
+        ]
+    if not (seen.examples and seen.passes and seen.batch and typed.batch):
+        text = (
+            "The script's own gradient accumulation was raised to make up for the smaller batch. safe-train "
+            "could not see the job's updates, so check their size and the learning rate."
+        )
+        return [Caveat(UNVERIFIED, text)]
+    wanted = _typed_examples(typed, attempt, plan)
+    if not kept_examples(typed, attempt, plan):
+        text = f"The effective batch was NOT kept{_fall(wanted, seen)}. The accumulation did not follow."
+        return [Caveat(CHANGED, text)]
+    caveats = [
+        Caveat(EQUIVALENT, f"The effective batch of {wanted} was kept, by the script's own accumulation.")
+    ]
+    if seen.batch_statistics:
+        caveats += [
+            Caveat(
+                CHANGED,
+                f"Batch statistics were taken over {seen.batch} examples, not {typed.batch}.",
+            )
+        ]
+    if seen.averaged is False:
+        caveats += [Caveat(CHANGED, "The script adds up its passes' losses, so its gradients were larger.")]
+    elif seen.averaged is None:
+        caveats += [Caveat(UNVERIFIED, "safe-train could not see whether the passes' losses are averaged.")]
+    if None in (typed.learning_rate, seen.learning_rate):
+        caveats += [Caveat(UNVERIFIED, "safe-train could not compare the learning rates of the attempts.")]
+    return caveats
+
+
+def kept_examples(typed: Training, attempt: Attempt, plan: Plan) -> bool:
+    """Whether an update was seen to take as many examples as in the command as typed."""
+    seen = attempt.training
+    as_set = bool(typed.examples) or seen.passes == attempt.position.knobs[ACCUMULATION]
+    return as_set and seen.examples == _typed_examples(typed, attempt, plan)
+
+
+def _typed_examples(typed: Training, attempt: Attempt, plan: Plan) -> int:
+    """A first attempt that failed before its first update has shown only its batch."""
+    return typed.examples or (typed.batch or 0) * int(plan.knobs[ACCUMULATION].start or 1)
+
+
+def _fall(before: int | None, seen: Training) -> str:
+    return f": each update saw {seen.examples} examples, not {before}" if before and seen.examples else ""

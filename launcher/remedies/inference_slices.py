@@ -1,0 +1,9 @@
+"""An evaluation or a prediction in pieces, with the outputs joined."""
+
+from launcher.remedies.in_job import InJob
+
+
+class InferenceSlices(InJob):
+    name = "inference_slices"
+    phases = ("evaluation", "setup", None)
+    words = "The evaluation was run in pieces, and their outputs were joined."

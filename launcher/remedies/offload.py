@@ -1,0 +1,13 @@
+"""Saved activations, and then the optimiser's state, in the host's memory."""
+
+from launcher.model.run import Attempt
+from launcher.remedies.in_job import InJob
+
+
+class Offload(InJob):
+    name = "offload"
+    phases = (*InJob.phases, "evaluation")  # the optimiser's state is in an evaluation's way too
+    words = "Saved activations were moved to the host's memory."
+
+    def seems_to_apply(self, attempt: Attempt) -> bool:
+        return attempt.watched is None and any("CUDA out of memory" in line for line in attempt.evidence)

@@ -1,0 +1,26 @@
+"""What the hooks inside the job are told, besides the settings of its rungs."""
+
+import json
+from contextlib import suppress
+
+from launcher.decision.steps import allowed_in_place
+from launcher.inside.safe_train_inside.protocol import Orders
+from launcher.model.settings import Settings
+from launcher.record.files import write_whole
+from launcher.record.recorder import Recorder
+from launcher.run.setup import Setup
+
+
+def with_hooks(orders: Orders, setup: Setup, settings: Settings, recorder: Recorder) -> Orders:
+    ladder, paths = setup.ladder, recorder.paths
+    if paths and ladder.resume and ladder.resume.keras:
+        orders = orders.but(backup=str(paths.keras_backup), backup_every_epoch=True)
+    if paths and ladder.hooks and settings.hooks:
+        orders = orders.but(watch=True, in_place=allowed_in_place(ladder, settings))
+        if ladder.backup and not ladder.resume:
+            orders = orders.but(backup=str(paths.keras_backup))
+        if written := recorder.traces.written:
+            with suppress(OSError):
+                write_whole(paths.earlier, json.dumps({"written": list(written)}))
+                orders = orders.but(earlier=str(paths.earlier))
+    return orders.but(fidelity=ladder.fidelity, folder=str(setup.job.folder)) if orders else orders

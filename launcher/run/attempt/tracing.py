@@ -1,0 +1,70 @@
+"""Enters in a run's traces what one attempt reads and writes."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from launcher.inside.safe_train_inside.protocol import Used, Wrote
+from launcher.model.traces import Traces, Written
+from launcher.record.paths import home
+
+_MOST_FILES = 20_000
+_LARGEST = 2**21  # as inside the job
+# What libraries keep for themselves.
+_CACHE = re.compile(
+    r"^/(dev|proc|sys)/|[/\\](\.cache|__pycache__|\.git|\.triton|\.nv|torchinductor_\w+|__autograph\w*\.py"
+    r"|keras\.json|fontlist-\w+\.json|[^/\\]*\.lock)([/\\]|$)"
+)
+
+
+def checksum(path: str | Path) -> int | None:
+    """None for a file that is missing or large."""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST:
+            return zlib.crc32(Path(path).read_bytes())
+    return None
+
+
+class Tracer:
+    def __init__(self, traces: Traces, attempt: int, folder: Path, known: Iterable[Path]) -> None:
+        """`known` has the scripts and configs that were found without running the job."""
+        self._traces, self._attempt = traces, attempt
+        self._folder, self._state = os.path.join(folder, ""), os.path.join(home(), "")
+        self._sources = traces.sources[str(attempt)] = {os.path.abspath(p): checksum(p) for p in known}
+
+    def used(self, note: Used) -> None:
+        inputs = {path: each for path, each in note.inputs.items() if path.startswith(self._folder)}
+        for path, each in {**inputs, **note.modules}.items():
+            if len(self._sources) < _MOST_FILES and self._matters(path):
+                self._sources.setdefault(path, each)
+        self._traces.variables = sorted({*self._traces.variables, *note.variables})[:_MOST_FILES]
+
+    def wrote(self, note: Wrote) -> bool:
+        """Whether it is a sign of work. A tracker goes on writing beside a job that hangs."""
+        written = self._traces.written
+        if not note.path or (note.path not in written and len(written) >= _MOST_FILES):
+            self._traces.overflowed = True
+        elif self._matters(note.path):
+            entry = written.setdefault(note.path, Written())
+            entry.step = note.step
+            if self._attempt not in entry.attempts:
+                entry.attempts.append(self._attempt)
+                entry.appended += [self._attempt] * note.appends
+            elif not note.appends and self._attempt in entry.appended:
+                entry.appended.remove(self._attempt)
+        return "wandb" not in note.path
+
+    def left_at(self, path: str) -> int | None:
+        """The step at which an earlier attempt wrote the file. None if this one has written it since."""
+        entries = [
+            entry
+            for known, entry in self._traces.written.items()
+            if known == path or (known.endswith("*") and path.startswith(known[:-1]))
+        ]
+        return None if not entries or self._attempt in entries[-1].attempts else entries[-1].step
+
+    def _matters(self, path: str) -> bool:
+        return not path.startswith(self._state) and not _CACHE.search(path.removeprefix(self._folder[:-1]))
