@@ -1,4 +1,4 @@
-"""`resume: keras`: each script in jobs/interrupted.py against a run that never broke off."""
+"""Resuming a Keras fit: each script in jobs/interrupted.py against a run that never broke off."""
 
 import sys
 
@@ -26,17 +26,38 @@ EXPECTED = {
     "changed_data": ([3, 4, 5], "other data", False),
     "own_backup": ([3, 4, 5], "its own BackupAndRestore", False),
 }
+# With no `resume: keras`: the same three, and the fidelity of each resume. No words means silence.
+FOUR = [1, 2, 3, 4]
+UNASKED = {
+    "unasked_in_order": ([3, 4], "from epoch 3 of 4", True, ["exact"]),
+    "unasked_endless_data": ([3, 4], "from epoch 3 of 4", True, ["exact"]),
+    "unasked_shuffled": ([3, 4], "another order", False, ["equivalent"]),
+    "unasked_shuffled_but_must_be_exact": (FOUR, "starts afresh", True, []),
+    "unasked_short_and_shuffled": (FOUR, "", True, []),
+    "unasked_and_finished": ([], "finished was restored", True, ["exact"]),
+    "unasked_with_a_later_fit": (FOUR, "A later training", False, ["exact", "equivalent"]),
+    "unasked_with_a_later_loop": ([], "A later training", True, ["exact", "equivalent"]),
+    "unasked_with_another_split": (FOUR, "its data is not the same", True, []),
+    "unasked_with_own_callback": ([3, 4], "the callback Slowing", True, ["unverified"]),
+    "unasked_with_a_callback_that_keeps_arrays": (FOUR, "Keeping.kept", True, []),
+    "unasked_with_a_second_optimizer": (FOUR, "", True, []),
+    "unasked_and_too_large": (FOUR, "", True, []),
+    "unasked_leaves_the_callers_variables_alone": ([], "finished was restored", True, ["exact"]),
+}
 
 
 @pytest.mark.tensorflow
 @pytest.mark.parametrize("keras", KERASES)
 def test_a_fit_goes_on_where_it_broke_off(keras, subtests):
     for name, report in reports("interrupted.py", keras, case_names("interrupted.py", keras)).items():
-        epochs, words, same = EXPECTED[name]
+        epochs, words, same, *fidelities = (EXPECTED | UNASKED)[name]
         with subtests.test(name):
             assert report["epochs"][1] == epochs
             assert words in " ".join(report["said"])
+            assert words or not report["said"]
             assert not same or report["distance"] < 1e-6
+            assert not fidelities or list(dict.fromkeys(report["fidelities"])) == fidelities[0]
+            assert set(report["fidelities"]) != {"exact"} or report["distance"] < 1e-6
 
 
 def test_the_first_format_is_still_read(monkeypatch):

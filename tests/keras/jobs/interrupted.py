@@ -12,12 +12,14 @@ import random
 import shutil
 import sys
 import tempfile
+import weakref
 
 import numpy as np
 import tensorflow as tf
 from safe_train_inside import notes
-from safe_train_inside.frameworks.keras import backup, install
-from safe_train_inside.protocol import Orders
+from safe_train_inside.frameworks.keras import install
+from safe_train_inside.frameworks.keras.backup import fit, schedule, store
+from safe_train_inside.protocol import Orders, Resumed
 
 keras = tf.keras
 layers, callbacks = keras.layers, keras.callbacks
@@ -48,8 +50,9 @@ class Attempt(callbacks.Callback):
         return [history.history["loss"], history.epoch, model.get_weights()]
 
 
-def case(crash_at):
-    return lambda script: CASES.update({script.__name__: (script, crash_at)})
+def case(crash_at, unasked=False, pause=0, fidelity="any"):
+    """An unasked case has no `resume: keras`. Its backups go by time, which a pause of 0 speeds up."""
+    return lambda script: CASES.update({script.__name__: (script, crash_at, unasked, pause, fidelity)})
 
 
 keras_3_case = case  # the tests spare the other Keras what does not depend on its version
@@ -191,12 +194,134 @@ def own_backup(attempt):
     return attempt.fit(compiled(), more=[callbacks.BackupAndRestore(os.path.join(attempt.folder, "own"))])
 
 
+def through(attempt, model, *data, **options):
+    """A fit with no callback of the script's own."""
+    ending = keras.callbacks.LearningRateScheduler(
+        lambda epoch, rate: attempt.on_epoch_begin(epoch) or float(rate)
+    )
+    more = options.pop("more", ())
+    history = model.fit(*data or (X, Y), epochs=4, verbose=0, callbacks=[ending, *more], **options)
+    return [history.history["loss"], model.get_weights()]
+
+
+@case(crash_at=3, unasked=True)
+def unasked_in_order(attempt):
+    return through(attempt, compiled(), batch_size=8, shuffle=False)
+
+
+@case(crash_at=3, unasked=True)
+def unasked_endless_data(attempt):
+    return through(
+        attempt, compiled(), tf.data.Dataset.from_tensor_slices((X, Y)).repeat().batch(3), steps_per_epoch=2
+    )
+
+
+@keras_3_case(crash_at=3, unasked=True)
+def unasked_shuffled(attempt):
+    return through(attempt, compiled(), batch_size=8)
+
+
+@keras_3_case(crash_at=3, unasked=True, fidelity="exact")
+def unasked_shuffled_but_must_be_exact(attempt):
+    return through(attempt, compiled(), batch_size=16)
+
+
+@keras_3_case(crash_at=3, unasked=True, pause=3600)
+def unasked_short_and_shuffled(attempt):
+    return through(attempt, compiled(), batch_size=16)
+
+
+@case(crash_at=None, unasked=True, pause=3600)
+def unasked_and_finished(attempt):
+    return through(attempt, compiled(), shuffle=False)
+
+
+@keras_3_case(crash_at=5, unasked=True, pause=3600)
+def unasked_with_a_later_fit(attempt):
+    return through(attempt, compiled(), shuffle=False), through(attempt, compiled(), X, Y + 1)
+
+
+@keras_3_case(crash_at=None, unasked=True)
+def unasked_with_a_later_loop(attempt):
+    model = compiled()
+    return through(attempt, model, shuffle=False), model.train_on_batch(X, Y)
+
+
+@keras_3_case(crash_at=3, unasked=True)
+def unasked_with_another_split(attempt):
+    class Batches(keras.utils.PyDataset):
+        rows = None
+
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            return X[self.rows], Y[self.rows]
+
+    batches = Batches()
+    batches.rows = [attempt.number % 2, 5, 6]
+    return through(attempt, compiled(), batches)
+
+
+class Slowing(callbacks.Callback):
+    count = 0
+
+    def on_train_batch_end(self, batch, logs=None):
+        self.count += 1
+        self.model.optimizer.learning_rate.assign(0.1 / self.count)
+
+
+@case(crash_at=3, unasked=True)
+def unasked_with_own_callback(attempt):
+    return through(attempt, compiled(), shuffle=False, more=[Slowing()])
+
+
+@keras_3_case(crash_at=3, unasked=True)
+def unasked_with_a_callback_that_keeps_arrays(attempt):
+    class Keeping(callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            self.kept = self.model.get_weights()
+
+    return through(attempt, compiled(), shuffle=False, more=[Keeping()])
+
+
+@keras_3_case(crash_at=3, unasked=True)
+def unasked_with_a_second_optimizer(attempt):
+    model = compiled()
+    model.critic_optimizer = keras.optimizers.Adam()
+    return through(attempt, model, shuffle=False)
+
+
+@keras_3_case(crash_at=3, unasked=True)
+def unasked_and_too_large(attempt):
+    store.MOST_BYTES = 100
+    return through(attempt, compiled(), shuffle=False)
+
+
+@keras_3_case(crash_at=None, unasked=True)
+def unasked_leaves_the_callers_variables_alone(attempt):
+    def with_locals():
+        settings = locals()
+        through(attempt, compiled(), shuffle=False)
+        return len(settings)
+
+    data = X.copy()
+    watched = weakref.ref(data)
+    through(attempt, compiled(), shuffle=False)
+    del data
+    return float(watched() is None), with_locals()
+
+
 def run(script, attempt):
     os.environ["SAFE_TRAIN_ATTEMPT"] = str(attempt.number)
     keras.backend.clear_session()
     random.seed(1)
     tf.compat.v1.set_random_seed(1)
-    backup._tell.cache_clear()
+    fit.tell.cache_clear()
+    fit._skipped.clear()
+    fit.stage.at_next_update.clear()
+    schedule._Process.spare = 0.05
+    store.MOST_BYTES = 1 << 30
     notes._said.clear()
     with contextlib.suppress(Crash):
         return np.concatenate([np.ravel(each) for each in tf.nest.flatten(script(attempt))])
@@ -211,9 +336,14 @@ def start(name, number, crash_at=None):
 chosen = {name: each for name, each in CASES.items() if name in sys.argv[1:] or not sys.argv[1:]}
 with tempfile.TemporaryDirectory() as ROOT:
     STORE = os.path.join(ROOT, "store")
-    whole = {name: run(script, start(name, 0)) for name, (script, _) in chosen.items()}
-    install(Orders(backup=STORE))
-    for name, (script, crash_at) in chosen.items():
+    whole = {name: run(script, start(name, 0)) for name, (script, *_) in chosen.items()}
+    orders, sent = Orders(watch=True, backup=STORE, backup_every_epoch=True), []
+    install(orders)
+    notes.send = sent.append
+    schedule._SHARE = 1e6
+    for name, (script, crash_at, unasked, schedule.PAUSE, orders.fidelity) in chosen.items():
+        orders.backup_every_epoch = not unasked
+        sent.clear()
         attempts = [start(name, 1, crash_at), start(name, 2)]
         said = io.StringIO()
         with contextlib.redirect_stderr(said):
@@ -224,6 +354,7 @@ with tempfile.TemporaryDirectory() as ROOT:
             "case": name,
             "epochs": [attempt.epochs for attempt in attempts],
             "distance": float(np.abs(results[1] - whole[name]).max()) if same else None,
+            "fidelities": [note.fidelity for note in sent if isinstance(note, Resumed)],
             "said": [line for line in said.getvalue().splitlines() if line.startswith("safe-train")],
         }
         print(json.dumps(report), flush=True)

@@ -14,4 +14,8 @@ def install(orders: Orders) -> None:
     if orders.backup:
         from . import backup
 
-        after_keras(lambda keras: backup.hook(orders.backup, keras))
+        after_keras(lambda keras: backup.hook(orders, keras))
+    if orders.watch:
+        from . import watch
+
+        after_keras(watch.hook)

@@ -5,12 +5,14 @@ Counting the calls would not do: a script may skip the folds that it has finishe
 
 import contextlib
 import dis
+import functools
 import hashlib
+import inspect
 import numbers
 import os
 import re
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
 from ..library import np
@@ -27,15 +29,42 @@ class Identity(NamedTuple):
 
 
 def of_fit(model: Any, arguments: Dict[str, Any], callbacks: List[Any], caller: FrameType) -> Identity:
-    frames = list(_frames(caller))
+    frames = [(each, _variables(each)) for each in _frames(caller)]
     place = [
-        [(os.path.basename(each.f_code.co_filename), each.f_lineno, _loop_values(each)) for each in frames],
+        [
+            (os.path.basename(frame.f_code.co_filename), frame.f_lineno, _loop_values(frame, variables))
+            for frame, variables in frames
+        ],
         [arguments.get("epochs"), arguments.get("initial_epoch"), type(model).__name__],
     ]
     data = _digest([arguments.get("x"), arguments.get("y")])
     files = [str(getattr(callback, "filepath", "")) for callback in callbacks]
-    details = [data, files, _command(), [_numbers_passed(each) for each in frames], _settings(model)]
+    details = [data, files, _command(), [_numbers_passed(*each) for each in frames], _settings(model)]
     return Identity(_digest(place), _digest(details), data)
+
+
+def of_examples(source: Any) -> Optional[str]:
+    """Changes if a random split falls otherwise. None if the examples cannot be seen."""
+    if hasattr(source, "element_spec"):
+        held = _sources(source)
+    elif inspect.isgenerator(source):
+        held = list(inspect.getgeneratorlocals(source).values())
+    elif hasattr(source, "__getitem__") and hasattr(source, "on_epoch_end"):  # a Sequence
+        held = [value for name, value in sorted(vars(source).items()) if not _SIZES.search(name)]
+    else:
+        held = [source]
+    held = [each for each in held if _has_rows(each)]
+    return _digest(held) if held else None
+
+
+def _has_rows(value: Any) -> bool:
+    if isinstance(value, (list, dict)):
+        return bool(value)
+    if isinstance(value, tuple):  # and not an image's size
+        return any(map(_has_rows, value))
+    return (hasattr(value, "numpy") or hasattr(value, "to_numpy") or isinstance(value, np.ndarray)) and bool(
+        len(value.shape)
+    )
 
 
 def _frames(frame: Optional[FrameType]) -> Iterator[FrameType]:
@@ -46,13 +75,32 @@ def _frames(frame: Optional[FrameType]) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _loop_values(frame: FrameType) -> List[Any]:
+def _variables(frame: FrameType) -> Dict[str, Any]:
+    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED or sys.version_info >= (3, 13):
+        return frame.f_locals
+    # Asking refills the dictionary that `locals()` gives, and that would keep deleted models alive.
+    if {"locals", "vars", "exec", "eval"}.intersection(frame.f_code.co_names):
+        return {}
+    shared = frame.f_locals
+    variables = dict(shared)
+    shared.clear()
+    return variables
+
+
+def _loop_values(frame: FrameType, variables: Dict[str, Any]) -> List[Any]:
     """The variables of the `for` loops that the frame is in."""
+    return [
+        variables.get(name, frame.f_globals.get(name)) for name in _loop_names(frame.f_code, frame.f_lasti)
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def _loop_names(code: CodeType, offset: int) -> List[str]:
     names: List[str] = []
     in_target = False
-    for instruction in dis.get_instructions(frame.f_code):
+    for instruction in dis.get_instructions(code):
         if instruction.opname == "FOR_ITER":
-            in_target = instruction.offset < frame.f_lasti < instruction.argval
+            in_target = instruction.offset < offset < instruction.argval
         elif in_target and instruction.opname.startswith("STORE_"):
             # Python 3.13 joins a store with the instruction after it.
             stored = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
@@ -60,15 +108,15 @@ def _loop_values(frame: FrameType) -> List[Any]:
             in_target = "LOAD" not in instruction.opname
         elif not instruction.opname.startswith(("UNPACK_", "EXTENDED_ARG")):
             in_target = False
-    return [frame.f_locals.get(name, frame.f_globals.get(name)) for name in names]
+    return names
 
 
-def _numbers_passed(frame: FrameType) -> List[Any]:
+def _numbers_passed(frame: FrameType, variables: Dict[str, Any]) -> List[Any]:
     """Such as the fold that a worker process was given."""
     if frame.f_globals.get("__name__", "").startswith(("multiprocessing", "concurrent")):
         return []
     names = frame.f_code.co_varnames[: frame.f_code.co_argcount + frame.f_code.co_kwonlyargcount]
-    values = [frame.f_locals.get(name) for name in names if not _SIZES.search(name)]
+    values = [variables.get(name) for name in names if not _SIZES.search(name)]
     return [value for value in values if isinstance(value, numbers.Integral)]
 
 

@@ -30,6 +30,10 @@ class Progress:
         history.epoch, history.history = list(self.epochs), dict(self.history)
 
 
+def variables(keras: Keras, model: Any) -> List[Any]:
+    return [*_model_variables(keras, model), *_optimizer_variables(keras, model.optimizer)]
+
+
 def capture(keras: Keras, model: Any, callbacks: List[Any], progress: Progress) -> Backup:
     slots = _optimizer_variables(keras, model.optimizer)
     arrays = {"model": _read(keras, _model_variables(keras, model)), "optimizer": _read(keras, slots)}
@@ -57,8 +61,8 @@ def restore(keras: Keras, model: Any, arguments: Dict[str, Any], backup: Backup)
     weights, saved = backup.arrays["model"], backup.arrays["optimizer"]
     if not model.built or len(_model_variables(keras, model)) < len(weights):
         model.predict(arguments["x"], batch_size=arguments.get("batch_size"), steps=1, verbose=0)
-    variables = _model_variables(keras, model)
-    if _shapes(variables) != _shapes(weights):
+    own = _model_variables(keras, model)
+    if _shapes(own) != _shapes(weights):
         raise ValueError("the model's weights have other shapes now")
     _build_optimizer(keras, model)
     slots, remarks = _optimizer_variables(keras, model.optimizer), []
@@ -70,7 +74,7 @@ def restore(keras: Keras, model: Any, arguments: Dict[str, Any], backup: Backup)
         remarks.append(
             f"The optimizer has changed: {len(pairs)} of its {len(slots)} variables were restored."
         )
-    _write(keras, [*zip(variables, weights), *pairs])
+    _write(keras, [*zip(own, weights), *pairs])
     return remarks
 
 

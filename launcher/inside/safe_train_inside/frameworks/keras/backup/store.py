@@ -15,6 +15,8 @@ FORMAT = 1
 _ATTEMPT = ("SAFE_TRAIN_RUN", "SAFE_TRAIN_ATTEMPT", "SLURM_RESTART_COUNT")
 # The job's own files come first.
 _SPARE_BYTES = 256 << 20
+# What a run's backups may take unasked: so much, and no more than this share of the disk's free space.
+MOST_BYTES, _MOST_SHARE = 2 << 30, 0.1
 
 
 class Backup(NamedTuple):
@@ -23,10 +25,13 @@ class Backup(NamedTuple):
 
 
 class Slot:
-    """The folder of one call of fit. No two calls in an attempt get the same one."""
+    """The folder of one call of fit. No two calls in an attempt get the same one.
 
-    def __init__(self, folder: str, who: Identity) -> None:
-        self.who = who
+    A `loose` one may take over the backup of a fit that differs in its details.
+    """
+
+    def __init__(self, folder: str, who: Identity, loose: bool) -> None:
+        self.who, self._root = who, folder
         place = os.path.join(folder, who.place)
         os.makedirs(place, exist_ok=True)
         known = os.listdir(place)
@@ -34,7 +39,7 @@ class Slot:
         name = next(name for name in names if _claim(os.path.join(place, name)))
         self._folder = self._source = os.path.join(place, name)
         self.is_exact = True
-        if len(known) == 1 and name not in known and _claim(os.path.join(place, known[0])):
+        if loose and len(known) == 1 and name not in known and _claim(os.path.join(place, known[0])):
             self._source, self.is_exact = os.path.join(place, known[0]), False
 
     def read(self) -> Optional[Backup]:
@@ -56,7 +61,12 @@ class Slot:
             shutil.rmtree(self._source, ignore_errors=True)
         return backup
 
-    def write(self, backup: Backup) -> None:
+    def has_room(self, size: int) -> bool:
+        files = [os.path.join(folder, name) for folder, _, names in os.walk(self._root) for name in names]
+        used = sum(map(os.path.getsize, files))
+        return used + size <= min(MOST_BYTES, _MOST_SHARE * (shutil.disk_usage(self._root).free + used))
+
+    def write(self, backup: Backup, keep_previous: bool) -> None:
         draft, latest, previous = (
             os.path.join(self._folder, f"{n}.npz") for n in ("draft", "latest", "previous")
         )
@@ -69,7 +79,7 @@ class Slot:
                 os.replace(latest, previous)
             os.replace(draft, latest)
         finally:
-            for path in [draft, previous] if backup.facts["finished"] and os.path.exists(latest) else [draft]:
+            for path in [draft, previous] if not keep_previous and os.path.exists(latest) else [draft]:
                 with contextlib.suppress(OSError):
                     os.remove(path)
 
@@ -102,5 +112,6 @@ def load(path: str) -> Backup:
         facts = json.loads(str(entries["facts"]))
         if facts["format"] != FORMAT:
             raise ValueError(f"it has format {facts['format']}")
+        facts.setdefault("saved", os.path.getmtime(path))
         groups = facts.pop("groups").items()
         return Backup(facts, {name: [entries[f"{name}-{at}"] for at in range(size)] for name, size in groups})

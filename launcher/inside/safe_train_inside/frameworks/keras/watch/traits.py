@@ -2,7 +2,7 @@
 
 import numbers
 import weakref
-from typing import Any, Iterator, Optional, Set
+from typing import Any, Callable, Iterator, List, Optional, Set
 
 from ....witness.progress import training
 from ..library import Keras
@@ -17,16 +17,32 @@ def note(keras: Keras, model: Any, again: bool = False) -> None:
     if id(model) in _seen and not again:
         return
     _seen[id(model)] = model
-    for layer in _layers(model):
-        kinds = [kind.__name__ for kind in type(layer).__mro__ if keras.owns(kind)]
-        # The job's own code may do either, unseen.
-        no = False if keras.owns(type(layer)) and "Lambda" not in kinds else None
-        _statistics.add((any("BatchNormalization" in kind for kind in kinds) and bool(layer.trainable)) or no)
-        _random.add(_is_random(layer, kinds) or no)
+    _statistics.add(_has(keras, model, _has_statistics))
+    _random.add(_has(keras, model, _is_random))
     training.batch_statistics, training.random_layers = _verdict(_statistics), _verdict(_random)
 
 
-def _is_random(layer: Any, kinds: Any) -> bool:
+def is_random(keras: Keras, model: Any) -> Optional[bool]:
+    """None if any of the model is the job's own code."""
+    return None if _has(keras, model, lambda *_: False) is None else _has(keras, model, _is_random)
+
+
+def _has(keras: Keras, model: Any, test: Callable[[Any, List[str]], bool]) -> Optional[bool]:
+    answers = set()
+    for layer in _layers(model):
+        kinds = [kind.__name__ for kind in type(layer).__mro__ if keras.owns(kind)]
+        # The job's own code may do anything, unseen.
+        answers.add(
+            test(layer, kinds) or (False if keras.owns(type(layer)) and "Lambda" not in kinds else None)
+        )
+    return _verdict(answers)
+
+
+def _has_statistics(layer: Any, kinds: List[str]) -> bool:
+    return any("BatchNormalization" in kind for kind in kinds) and bool(layer.trainable)
+
+
+def _is_random(layer: Any, kinds: List[str]) -> bool:
     if any(kind.startswith("Rand") for kind in kinds):
         return True
     if not any(word in kind for kind in kinds for word in ("Dropout", "Noise", "Attention", "Cell")):

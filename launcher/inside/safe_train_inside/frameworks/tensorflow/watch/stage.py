@@ -1,7 +1,6 @@
 """What the watchers of TensorFlow and Keras share."""
 
-import time
-from typing import Any, List, Optional, Set
+from typing import Any, Callable, List, Optional, Set
 
 from .... import notes
 from ....witness import progress as witness
@@ -9,6 +8,7 @@ from ....witness.progress import progress, training
 
 _MOST_STATES = 64
 _reported: Set[Any] = set()
+at_next_update: List[Callable[[], None]] = []
 
 watching = notes.tolerated("safe-train lost sight of the training")
 
@@ -45,7 +45,8 @@ def enter(phase: Optional[str], framework: str = "TensorFlow") -> None:
 
 def updated(count: int = 1) -> None:
     progress.phase, progress.trained = "training", False
-    progress.began = progress.began or time.time()
+    while at_next_update:
+        at_next_update.pop()()
     witness.step(count)
 
 
