@@ -1,5 +1,6 @@
 """What a run's attempts read and wrote. It is too large for the record, and is stored beside it."""
 
+import os
 from dataclasses import dataclass, field
 
 
@@ -18,5 +19,18 @@ class Traces:
     variables: list[str] = field(default_factory=list)
     overflowed: bool = False  # more files were written than can be named
 
+    def has_written(self, path: str) -> bool:
+        """The file itself, a file inside it, or a folder that was moved into place around it."""
+        return any(
+            path.startswith(each[:-1])
+            if each.endswith("*") and not _inside(each, path)
+            else _inside(each, path) or _inside(path, each)
+            for each in self.written
+        )
+
     def written_by(self, attempt: int) -> list[str]:
         return [path for path, each in self.written.items() if attempt in each.attempts]
+
+
+def _inside(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder + os.sep)

@@ -52,5 +52,8 @@ class RunPaths(NamedTuple):
     def notes(self, attempt: int) -> Path:
         return self.folder / f"attempt-{attempt}.notes"
 
+    def configs(self, attempt: int) -> Path:
+        return self.folder / f"attempt-{attempt}-configs"
+
     def checkpoints(self, attempt: int) -> Path:
         return self.folder / f"attempt-{attempt}-checkpoints"

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -31,13 +31,14 @@ from launcher.run.attempt.orders import with_hooks
 from launcher.run.attempt.reach import reaching, runs_python
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.supervisor import Supervisor, Watch, cpu_fallback_warning
-from launcher.run.attempt.tracing import Tracer
+from launcher.run.attempt.tracing import Tracer, files_read
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.setup import Setup
 from launcher.settings.launch import public_settings
-from launcher.settings.staging import staged
+from launcher.settings.staging import Stage, staged
 from launcher.system import oom_kills
 from launcher.system.console import Console
+from launcher.system.stdin import Input
 from launcher.units import format_duration
 
 _SIDE_COMMAND_SILENCE = 3600
@@ -50,6 +51,7 @@ class Attempter:
     interruption: Interruption
     console: Console
     deadline: float | None
+    input: Input = field(default_factory=Input)
 
     def attempt(
         self, launch: Launch, settings: Settings, changes: list[str], checkpoint: str | None
@@ -60,7 +62,8 @@ class Attempter:
         cards = CardWatch(reservation.readings)
         notes = paths.notes(number) if paths else None
         launch = launch._replace(orders=with_hooks(launch.orders, setup, settings, self.recorder))
-        with staged(launch, paths.folder if paths else None) as launch:
+        stage = Stage(paths.configs(number) if paths else None, files_read(run.attempts), run.remarks.append)
+        with staged(launch, stage) as launch:
             attempt = Attempt(
                 number=number,
                 settings=public_settings(setup.ladder, settings),
@@ -124,7 +127,8 @@ class Attempter:
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
         try:
-            family = supervisor.run(argv, env, self.setup.reservation.leases)
+            with self.input.for_attempt():
+                family = supervisor.run(argv, env, self.setup.reservation.leases)
         except OSError as error:
             refusal = _cannot_start(argv[0], error)
             attempt.exit_code, attempt.kind, attempt.evidence = refusal.exit_code, Kind.OTHER, [str(refusal)]

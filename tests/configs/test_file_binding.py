@@ -51,7 +51,7 @@ def test_the_command_names_a_hidden_sibling_as_private_as_the_original(lab, word
         print(sys.argv[1], oct(os.stat(path).st_mode & 0o777), "SAFE_TRAIN_INSIDE" in os.environ)
         sys.exit(OOM)
     """)
-    first, second = (line.split() for line in lab.run("--", *job, word).out.splitlines())
+    first, second = (line.split() for line in lab.run("--no-hooks", "--", *job, word).out.splitlines())
     assert first[0] == word
     assert second[0].startswith(word.removesuffix("job.json") + ".safe-train-")
     assert second[0].endswith("-job.json")
@@ -194,7 +194,7 @@ def test_the_copy_of_a_killed_launcher_is_removed_later_but_never_a_live_one(lab
         if sys.argv[2] != "last":
             await_file("never")
     """)
-    killed, _ = (lab.start("--", *job, "job.json", name) for name in ("killed", "live"))
+    killed, _ = (lab.start("--no-hooks", "--", *job, "job.json", name) for name in ("killed", "live"))
     stale, live = (lab.folder / lab.wait_for(name) for name in ("killed", "live"))
     output = lab.write(f"{stale.name}.log", "a result")
     foreign = lab.write(f".safe-train-00000000-{killed.pid}-000000-job.json", "another machine's")
@@ -261,3 +261,41 @@ def test_tensorflow_reads_the_copy_through_gfile(lab, environment):
         print(json.load(tf.io.gfile.GFile("job.json"))["batch"])
     """)
     assert lab.run("--", python_of(environment), script).out == "8\n"
+
+
+SAVES_BACK = """
+    import shutil
+    config = json.load(open(sys.argv[1]))
+    if config["batch"] > 8:
+        sys.exit(OOM)
+    os.mkdir("out")
+    shutil.copy(sys.argv[1], "out")
+    json.dump({**config, "best": 0.9}, open(sys.argv[1], "w"))
+"""
+
+
+def test_a_job_can_copy_its_config_and_save_it_back(lab):
+    path = lab.write("job.json", JSON)
+    lab.ladder(LADDER % "job.json")
+    result = lab.run("--", *lab.job(SAVES_BACK), "job.json")
+    assert json.loads((lab.folder / "out/job.json").read_text())["batch"] == 8
+    assert json.loads(path.read_text())["best"] == 0.9
+    [original] = lab.home.rglob("job.json")
+    assert original.read_text() == JSON
+    assert f"Your original is in {original}" in result.err
+
+
+def test_what_is_written_to_a_hidden_copy_is_kept(lab):
+    path = lab.write("job.json", JSON)
+    lab.ladder(LADDER % "job.json")
+    result = lab.run("--no-hooks", "--", *lab.job(SAVES_BACK), "job.json")
+    [written] = lab.home.rglob("*job.json")
+    assert (path.read_text(), json.loads(written.read_text())["best"]) == (JSON, 0.9)
+    assert str(written) in result.err
+
+
+def test_a_config_that_python_never_opens_is_named_in_the_command(lab):
+    lab.write("job.json", JSON)
+    lab.ladder(LADDER % "job.json")
+    job = lab.job("print(json.loads(subprocess.check_output(['cat', sys.argv[1]]))['batch'])" + FAIL_ONCE)
+    assert lab.run("--", *job, "job.json").out == "32\n8\n"

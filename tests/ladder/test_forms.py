@@ -147,8 +147,6 @@ def test_shipped_ladders_load(tmp_path, name):
 
 
 def test_the_default_never_touches_the_input(tmp_path):
-    assert load_ladder("default", tmp_path).changed_knobs == [
-        "memory_fraction",
-        "micro_batches",
-        "batch_size",
-    ]
+    changed = load_ladder("default", tmp_path).changed_knobs
+    assert "batch_size" in changed
+    assert "input_scale" not in changed

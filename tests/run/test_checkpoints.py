@@ -28,14 +28,18 @@ def test_checkpoints_are_copied_before_a_retry_overwrites_them(lab):
     saved = ["top_weights.h5", "out/checkpoint-5/state.json", f"--save={lab.root}/far/m.pt", "linked/big.pth"]
     result = lab.run("--", *lab.job(SAVES), *BATCH, *saved, "notes.txt")
     assert (lab.folder / "top_weights.h5").read_text() == "attempt 2"
-    assert copies(result) == dict.fromkeys(["top_weights.h5", "state.json", "m.pt", "big.pth"], "attempt 1")
-    assert f"Earlier checkpoints were copied to {result.record['protected'][0]}" in result.err
+    assert copies(result) == dict.fromkeys(
+        ["top_weights.h5", "state.json", "m.pt", "big.pth", "notes.txt"], "attempt 1"
+    )
+    assert f"The files of an earlier attempt were copied to {result.record['protected'][0]}" in result.err
 
 
 @pytest.mark.parametrize(("protect", "expected"), [("[notes]", {"a.h5", "b.txt"}), ("false", set())])
 def test_protect_names_more_or_switches_it_off(lab, protect, expected):
     lab.ladder(f"protect: {protect}")
-    assert set(copies(lab.run("--", *lab.job(SAVES), *BATCH, "a.h5", "notes/b.txt"))) == expected
+    assert (
+        set(copies(lab.run("--no-hooks", "--", *lab.job(SAVES), *BATCH, "a.h5", "notes/b.txt"))) == expected
+    )
 
 
 def test_without_room_for_the_copies_it_stops(lab):

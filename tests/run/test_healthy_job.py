@@ -17,7 +17,7 @@ def environment(lab, *wrapper):
 def test_only_the_contract_is_added_to_the_environment(lab):
     lab.cards("8192")
     lab.env = {name: text for name, text in lab.env.items() if not name.startswith(("LC_", "LANG"))}
-    bare, wrapped = environment(lab), environment(lab, SAFE_TRAIN, "--")
+    bare, wrapped = environment(lab), environment(lab, SAFE_TRAIN, "--no-hooks", "--")
     assert wrapped == bare | {
         "CUDA_VISIBLE_DEVICES": "0",
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
@@ -26,6 +26,9 @@ def test_only_the_contract_is_added_to_the_environment(lab):
         "SAFE_TRAIN_ATTEMPT": "1",
         "SAFE_TRAIN_RUN": lab.records()[0]["id"],
     }
+    hooked = environment(lab, SAFE_TRAIN, "--")
+    changed = {name for name in hooked if hooked[name] != wrapped.get(name)}
+    assert changed == {"SAFE_TRAIN_RUN", "SAFE_TRAIN_INSIDE", "PYTHONPATH"}
 
 
 def test_arguments_arrive_as_typed(lab):

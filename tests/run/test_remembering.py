@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.lab import ROOT
+from tests.lab import ROOT, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -64,9 +64,13 @@ def test_it_waits_for_the_memory_that_it_needed(lab):
         if option("--batch-size") == "2":
             sys.exit(OOM)
         ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(6 * 2**30))
-        time.sleep(5)
+        while not os.path.exists("measured"):
+            announce("busy", time.sleep(0.5))  # news, which has the record saved
     """)
-    assert lab.run("--", *job, "--batch-size", 2).code == 0
+    process = lab.start("--", *job, "--batch-size", 2)
+    eventually(lambda: any(each["cards"][0]["peak"] for run in lab.records() for each in run["attempts"][1:]))
+    lab.write("measured", "")
+    assert lab.finish(process).code == 0
     lab.cards("8192:3000")
     result = lab.run("--wait", 0, "--", *job, "--batch-size", 2)
     assert result.code == 125
@@ -81,3 +85,26 @@ def test_the_stored_sample_still_opens_and_a_damaged_one_costs_a_warning(lab, co
     result = lab.run(*command)
     assert result.each("settings") == RESCUE
     assert result.err.count("cannot be read") == 1
+
+
+MADE_OF = {
+    "variable": ("os.environ['MODEL']", lambda lab: lab.env.update(MODEL="x")),
+    "module off the path": (
+        "sys.path.insert(0, '../far') or __import__('net').WIDTH",
+        lambda lab: lab.write("../far/net.py", "WIDTH = 'x'"),
+    ),
+    "named data": ("open(sys.argv[3]).read()", lambda lab: lab.write("data.npy", "x")),
+}
+
+
+@pytest.mark.parametrize(("width", "shrink"), MADE_OF.values(), ids=MADE_OF)
+def test_a_job_made_of_something_else_starts_as_typed(lab, width, shrink):
+    lab.env["MODEL"] = "xx"
+    lab.write("../far/net.py", "WIDTH = 'xx'")
+    lab.write("data.npy", "xx")
+    job = lab.job(f"sys.exit(OOM if int(option('--batch-size')) * len({width}) > 32 else 0)")
+    command = ["--", *job, "--batch-size", 32, "data.npy"]
+    assert lab.run(*command).each("settings") == [{}, *REMEMBERED]
+    assert lab.run(*command, "--resume", "last.pt").each("settings") == REMEMBERED
+    shrink(lab)
+    assert lab.run(*command).each("settings") == [{}]

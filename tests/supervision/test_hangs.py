@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from launcher.model.ladder import Limits
+from launcher.run.attempt.watchdog import Ending, Observation, Watchdog
 from tests.lab import alive, python_of
 
 pytestmark = pytest.mark.slow
@@ -36,50 +38,87 @@ def test_a_hang_after_an_error_goes_down_the_ladder(lab, hang):
 
 def test_a_job_that_had_to_be_ended_never_exits_0(lab):
     lab.ladder("hang_grace: 0.2s\nladder: []")
-    job = lab.job("signal.signal(signal.SIGTERM, lambda *_: sys.exit(0)); print(OOM); time.sleep(600)")
+    job = lab.job("signal.signal(signal.SIGTERM, lambda *_: sys.exit(0)); print(CUDNN); time.sleep(600)")
     result = lab.run("--", *job)
     assert (result.code, result.record["status"]) == (1, "failed")
 
 
-SPIN = "end = time.time() + 2; while time.time() < end: pass"
 SOCKET = "import socket; ours, theirs = socket.socketpair()"
-WRITE = "file = open('data', 'wb', 0); for _ in range(40): file.write(b'x') and time.sleep(0.04)"
+WORK = {
+    "computing": ("pass", "sum(range(999))"),
+    "writing": ("file = open('data', 'wb', 0)", "file.write(b'x')"),
+    "connected": (f"{SOCKET}; file = open('data', 'wb', 0)", "file.write(b'x')"),
+    "appending": ("pass", "open('data', 'ab', 0).write(b'x')"),
+}
+
+
+def outlasts_a_hung_job(lab, start, work, *options):
+    """The clock is a second job, which hangs later and has twice the grace."""
+    lab.ladder(LADDER)
+    lab.write("hung.yaml", "hang_grace: 0.8s\nladder: []")
+    body = f"{start}\nannounce('started')\nwhile not os.path.exists('enough'):\n    {work}"
+    process = lab.start(*options, "--", *lab.job(body))
+    lab.wait_for("started")
+    hung = lab.run(
+        "--ladder",
+        "hung.yaml",
+        "--gpus",
+        "none",
+        "--",
+        *lab.job("print(CUDNN); await_file('never')", "hung.py"),
+    )
+    assert hung.each("ended_by") == ["hang"]
+    lab.write("enough", "")
+    return lab.finish(process).code == 0 and [each["ended_by"] for each in lab.records()[0]["attempts"]] == [
+        None
+    ]
+
+
+@pytest.mark.parametrize(("start", "work"), WORK.values(), ids=WORK)
+def test_a_job_at_work_after_an_error_is_left_alone(lab, start, work):
+    assert outlasts_a_hung_job(lab, f"{start}; print(OOM)", work, "--no-hooks")
 
 
 @pytest.mark.parametrize(
-    "body",
-    [
-        "time.sleep(1.5)",
-        "print(OOM); print('Epoch 2/9 - loss: 0.3'); time.sleep(1.5)",
-        f"print(OOM); {SPIN}",
-        f"print(OOM); {WRITE}",
-        f"{SOCKET}; print(OOM); {WRITE}",
-        "print(OOM); for _ in range(40): open('data', 'ab', 0).write(b'x') and time.sleep(0.04)",
-    ],
-    ids=["silent-without-error", "recovered", "computing", "writing", "connected", "appending"],
+    "start",
+    ["pass", "print(CUDNN); print('Epoch 2/9 - loss: 0.3')", "print(OOM)"],
+    ids=["no-error", "recovered", "caught"],
 )
-def test_these_are_left_alone(lab, body):
-    lab.ladder(LADDER)
-    assert lab.run("--", *first_attempt(lab, body)).each("ended_by") == [None]
+def test_an_idle_job_with_no_open_error_is_left_alone(lab, start):
+    assert outlasts_a_hung_job(lab, start, "time.sleep(0.05)")
 
 
 def test_polling_on_a_socket_is_not_work(lab):
     lab.ladder(LADDER)
-    # It would finish before the patience for a busy job runs out.
-    poll = "for _ in range(100): os.write(ours.fileno(), b'?') and time.sleep(0.1)"
-    result = lab.run("--", *first_attempt(lab, f"{SOCKET}; print(OOM); {poll}"))
+    # It counts its own polls, so a slow machine only gives the watchdog longer. A busy job would get 12 s.
+    poll = "for _ in range(110): os.write(ours.fileno(), b'?') and time.sleep(0.1)"
+    result = lab.run("--", *first_attempt(lab, f"{SOCKET}; print(CUDNN); {poll}"))
     assert result.each("ended_by") == ["hang", None]
 
 
-def test_a_busy_gpu_counts_as_work(lab):
+def test_a_busy_gpu_counts_as_work():
+    watchdog = Watchdog(Limits(hang_grace=60))
+    endings = [watchdog.observe(Observation(60, busy=True, suspicious=True)) for _ in range(30)]
+    assert endings == [None] * 29 + [Ending.HANG]
+
+
+def test_a_card_under_load_keeps_an_idle_process_alive(lab):
     lab.cards("8192:0:95")
-    lab.ladder(LADDER)
-    assert lab.run("--", *first_attempt(lab, "print(OOM); time.sleep(1.5)")).each("ended_by") == [None]
+    assert outlasts_a_hung_job(lab, "print(CUDNN)", "time.sleep(0.05)")
 
 
 def test_a_spinning_hang_is_ended_in_the_end(lab):
     lab.ladder(LADDER.replace("0.4s", "0.1s"))
-    assert lab.run("--", *first_attempt(lab, "print(OOM); while True: pass")).each("ended_by")[0] == "hang"
+    assert lab.run("--", *first_attempt(lab, "print(CUDNN); while True: pass")).each("ended_by")[0] == "hang"
+
+
+@pytest.mark.parametrize("end", ["raise RuntimeError(OOM)", "print(OOM); sys.exit(1)"])
+def test_a_failed_process_that_a_thread_keeps_alive_is_ended(lab, end):
+    lab.ladder(LADDER)
+    job = first_attempt(
+        lab, f"import threading; threading.Thread(target=time.sleep, args=[600]).start(); {end}"
+    )
+    assert lab.run("--", *job).each("ended_by") == ["hang", None]
 
 
 def test_a_slow_reader_is_not_the_jobs_silence(lab):

@@ -3,11 +3,12 @@
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from launcher.inside.safe_train_inside.protocol import Used, Wrote
+from launcher.model.run import Attempt
 from launcher.model.traces import Traces, Written
 from launcher.record.paths import home
 
@@ -26,6 +27,14 @@ def checksum(path: str | Path) -> int | None:
         if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST:
             return zlib.crc32(Path(path).read_bytes())
     return None
+
+
+def files_read(attempts: Sequence[Attempt]) -> set[str] | None:
+    """The real paths that the job's own Python was seen to read. None if nothing could be seen."""
+    if all(each.watched is None for each in attempts):
+        return None
+    used = [note for each in attempts for note in each.noted(Used)]
+    return {os.path.realpath(path) for note in used for path in (*note.inputs, *note.modules)}
 
 
 class Tracer:

@@ -46,7 +46,8 @@ class Watchdog:
     def observe(self, seen: Observation) -> Ending | None:
         limits = self._limits
         self._silent = 0 if seen.output or seen.paused else self._silent + seen.seconds
-        self._fruitless = 0 if seen.working or not self._silent else self._fruitless + seen.seconds
+        in_doubt = seen.suspicious and self._silent and not seen.working
+        self._fruitless = self._fruitless + seen.seconds if in_doubt else 0
         self._idle = 0 if seen.busy or not self._fruitless else self._idle + seen.seconds
         self._since_fatal += seen.seconds if seen.fatal_seen and not seen.paused else 0
         if limits.stop_on_signature and self._since_fatal >= _LAST_WORDS:

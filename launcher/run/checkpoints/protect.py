@@ -1,18 +1,32 @@
-"""Copies a failed attempt's checkpoints aside, since a retry's first save may overwrite them."""
+"""Copies a failed attempt's files aside, since a retry's first save may overwrite them."""
 
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from launcher.record.files import make_private
 from launcher.units import MIB, format_size
 
 _SPARE = 64 * MIB  # left free for logs and records
+_MOST_EXTRA = 1024 * MIB  # of results, since a job may also unpack a whole data set
 
 
 class NoRoom(Exception):
     """The copies cannot be made. The message says why."""
+
+
+def that_fit(extras: Mapping[Path, int], needed: int, to: Path) -> dict[Path, int]:
+    """The smallest of `extras`, in up to half of the room that `needed` bytes leave."""
+    room, chosen = 0, {}
+    with suppress(OSError):
+        room = min(_MOST_EXTRA, (shutil.disk_usage(to.parent).free - needed - _SPARE) // 2)
+    for file, size in sorted(extras.items(), key=lambda item: item[1]):
+        room -= size
+        if room >= 0:
+            chosen[file] = size
+    return chosen
 
 
 def copy_aside(files: Mapping[Path, int], folder: Path, to: Path, check: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""Finds the checkpoint files that were written since some moment."""
+"""Finds the files that an attempt wrote: from the hooks' list, or by their age and name."""
 
 import glob
 import os
@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from launcher.run.checkpoints.integrity import files_of
 
 SEARCH_SECONDS = 120
 # A file's time comes from a coarser clock than ours.
@@ -26,6 +28,22 @@ _NEVER = {".git", ".hg", ".cache", ".ipynb_checkpoints", "__pycache__", "node_mo
 class Found:
     files: dict[Path, int] = field(default_factory=dict)  # with their sizes
     complete: bool = True
+
+
+def is_checkpoint(file: Path) -> bool:
+    return bool(_FILE.search(file.name) or _FOLDER.search(file.parent.name))
+
+
+def sized(written: Sequence[str]) -> dict[Path, int]:
+    """The files that the hooks' paths stand for now."""
+    files: dict[Path, int] = {}
+    for each in written:
+        for name in glob.glob(glob.escape(each[:-1]) + "*") if each.endswith("*") else [each]:
+            with suppress(OSError):
+                files |= {
+                    file.resolve(): file.stat().st_size for file in files_of(Path(name)) if file.is_file()
+                }
+    return files
 
 
 def named_paths(argv: Sequence[str], folder: Path) -> Iterator[Path]:

@@ -1,18 +1,18 @@
 """Gets the edited copies of its config files to a job.
 
-The command names the copy in place of the original, which works for any program. Where the command
-does not name the file, or the job must keep seeing its name, the job's reading is redirected from inside.
+Where the job's Python reads the file, that reading is redirected from inside, and the job keeps seeing
+the original's name. Otherwise the command names the copy, which works for any program.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from pathlib import Path
 
 from launcher.command.program import locate
 from launcher.errors import UserError
 from launcher.model.job import FileEdit, Job, Launch
-from launcher.settings.configs import copies, readers
+from launcher.settings.configs import copies, keeping
 from launcher.settings.configs.document import Document
 from launcher.settings.configs.place import shown
 from launcher.settings.configs.rewrite import rewritten
@@ -20,7 +20,13 @@ from launcher.settings.configs.tree import Unreadable
 from launcher.settings.configs.words import Mention, mentions
 
 
-def deliver(launch: Launch, spare_folder: Path | None, cleanup: ExitStack) -> Launch:
+def deliver(
+    launch: Launch,
+    keep: Path | None,
+    read: Collection[str] | None,
+    remark: Callable[[str], None],
+    cleanup: ExitStack,
+) -> Launch:
     by_file: dict[str, list[FileEdit]] = {}
     for edit in launch.edits:
         by_file.setdefault(os.path.realpath(edit.path), []).append(edit)
@@ -28,10 +34,12 @@ def deliver(launch: Launch, spare_folder: Path | None, cleanup: ExitStack) -> La
     for real, edits in by_file.items():
         named = [each for each in mentions(launch.argv, folder) if os.path.realpath(each.path) == real]
         original = named[0].path if named else edits[0].path
-        copy, modified = _make_copy(original, edits, spare_folder, cleanup)
+        copy, modified = _make_copy(original, edits, keep and keep.parent, cleanup)
+        if keep:
+            keeping.guard(original, copy, keep, remark, cleanup)
         names = sorted({os.path.basename(path) for path in (real, original, edits[0].path)})
         orders.append({"original": real, "names": names, "modified": modified, "copy": str(copy)})
-        if not named or _keeps_its_name(launch.argv, folder, original, copy):
+        if not named or _keeps_its_name(launch, folder, original, copy, read):
             redirect = True
             continue
         for mention in named:
@@ -66,14 +74,17 @@ def _make_copy(
         ) from None
 
 
-def _keeps_its_name(argv: Sequence[str], folder: Path, original: Path, copy: Path) -> bool:
-    program = locate(Job(tuple(argv), folder, os.environ))
-    if not readers.runs_our_hooks(argv, program):
-        return False
+def _keeps_its_name(
+    launch: Launch, folder: Path, original: Path, copy: Path, read: Collection[str] | None
+) -> bool:
+    program = locate(Job(launch.argv, folder, os.environ))
     # Python reads the script itself before any hook could step in.
     if program.script and program.script.resolve() == original.resolve():
         return False
-    return copy.parent != original.parent or original.is_symlink() or readers.takes_names_from_paths(program)
+    if read is not None:
+        return os.path.realpath(original) in read
+    awkward = copy.parent != original.parent or original.is_symlink()
+    return bool(program.script) and not program.sealed and (launch.orders.watch or awkward)
 
 
 def _word(mention: Mention, copy: Path) -> str:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from typing import Any, Callable, Sequence, Set, Tuple
 
 _MOST_NAMED = 5000
+# These are named even after so many others, up to as many again.
+_MODELS = (".pt", ".pth", ".ckpt", ".h5", ".keras", ".safetensors", ".tar", "*")
 _PAUSE = 1.0
 # Libraries that open files in C: the module, the function, and which argument is the path.
 # The mode is a string, or the position of an argument. A * marks a path that is the prefix of several files.
@@ -103,12 +105,13 @@ def _watcher(position: int, keyword: str, mode: "Any") -> "Callable[[Any, Any], 
 def _opened(path: str, mode: str) -> None:
     global _due
     if "r" not in mode or "+" in mode:
+        most = _MOST_NAMED * (2 if path.endswith(_MODELS) else 1)
+        new = path not in _written and (len(_written) < most or "" not in _written)
         # A file that is written again is reported again now and then, as a sign of work.
-        if (path not in _written and len(_written) <= _MOST_NAMED) or time.monotonic() >= _due:
+        if new or time.monotonic() >= _due:
             _due = time.monotonic() + _PAUSE
-            if len(_written) <= _MOST_NAMED:
-                _written.add(path)
-            named = path if path in _written and len(_written) <= _MOST_NAMED else ""
+            named = path if path in _written or len(_written) < most else ""
+            _written.add(named)
             notes.send(Wrote(path=named, appends="a" in mode, step=progress.progress.steps))
     elif path not in _written:
         sources.read(path.rstrip("*"))

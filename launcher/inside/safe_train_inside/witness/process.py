@@ -41,8 +41,7 @@ def _before_hard_exit(args: "Any", _: "Any") -> None:
 
 def _reporting_first(shutdown: "Any") -> "Any":
     def reporting() -> "Any":
-        if hasattr(sys, "last_value"):
-            _at_exit()
+        _at_exit()
         return shutdown()
 
     return reporting
