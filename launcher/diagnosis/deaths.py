@@ -65,9 +65,11 @@ def _running(attempt: Attempt) -> set[int]:
 
 
 def is_unhurt(attempt: Attempt) -> bool:
-    """Whether the job is one training that still runs, so that any error in its output was caught."""
+    """Whether one training still runs, so that an error in the output was caught or is an old one."""
     alone = not any(each.rank is not None for each in attempt.noted(Started, Progress))
-    return alone and bool(_running(attempt)) and not attempt.noted(Died)
+    running = _running(attempt)
+    died = max((each.time for each in attempt.noted(Died)), default=0)
+    return alone and any(each.process in running and each.time > died for each in attempt.noted(Started))
 
 
 def _got_past_it(findings: Findings, circumstances: Circumstances, attempt: Attempt) -> bool:

@@ -201,3 +201,16 @@ def test_real_torchrun_where_one_rank_fails_and_the_other_blocks(lab):
     assert result.each("ended_by") == ["hang", None]
     assert not (lab.folder / "taken-for-busy").exists()
     assert not any(alive(int(lab.wait_for(f"pid-1-{rank}"))) for rank in (0, 1))
+
+
+def test_the_trial_after_one_that_died_is_left_alone(lab):
+    lab.ladder(LADDER.replace("0.4s", "2s"))
+    lab.write("hung.yaml", "hang_grace: 3s\nladder: []")
+    python, _ = lab.job("raise RuntimeError(OOM)", "first.py")
+    lab.job("announce('started'); await_file('enough'); announce('finished')", "second.py")
+    process = lab.start("--max-attempts", 1, "--", "sh", "-c", f"{python} first.py; {python} second.py")
+    lab.wait_for("started")
+    lab.run("--ladder", "hung.yaml", "--", *lab.job("print(CUDNN); await_file('never')"))
+    lab.write("enough", "")
+    lab.finish(process)
+    assert (lab.folder / "finished").exists()

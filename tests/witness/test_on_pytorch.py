@@ -47,7 +47,7 @@ BOTH = "args.batch_size, args.gradient_accumulation_steps"
 
 @pytest.fixture(autouse=True)
 def only_the_batch_may_change(lab):
-    lab.ladder("ladder: [{batch_size: halve, repeat: true}]\nhang_grace: 0.2s")
+    lab.ladder("ladder: [{batch_size: halve, repeat: true}]")
     lab.env |= {"OMP_NUM_THREADS": "1", "PATH": f"{Path(python_of('torch')).parent}:{lab.env['PATH']}"}
 
 
@@ -158,13 +158,19 @@ def test_batch_statistics_keep_two_examples(lab):
 
 
 def test_a_leak_is_named(lab):
-    body = "kept = []\ntrain(args.batch_size, width=0.001, steps=999, after=lambda _: kept.append(torch.ones(80_000)))"
-    result = run(lab, body)
+    result = run(
+        lab,
+        """
+        kept = []
+        train(args.batch_size, width=0.001, steps=999, after=lambda _: kept.append(torch.ones(80_000)))
+        """,
+    )
     assert len(result.record["attempts"]) == 2
     assert "which is a leak" in result.err
 
 
 def test_a_caught_failure_ends_nothing_and_changes_nothing(lab):
+    lab.ladder("hang_grace: 0.3s")
     result = run(
         lab,
         """
@@ -173,6 +179,7 @@ def test_a_caught_failure_ends_nothing_and_changes_nothing(lab):
         except torch.OutOfMemoryError as error:
             print(error)
         train(8, after=lambda _: time.sleep(0.5))
+        print("Epoch 1/1 - loss: 0.3")
         """,
     )
     assert (result.code, result.each("ended_by"), result.record["fidelity"]) == (0, [None], "exact")
