@@ -24,7 +24,16 @@ BUSY_PAUSES = (5, 60, 600)
 _LONGEST_LEAP = 64
 _OURS = "safe_train_inside"
 # These stand between the job and a function written in C, so that function's errors seem to be theirs.
-_PASS_THROUGH = ("patching.py", "files.py", "imports.py", "main_script.py", "constants.py", "process.py")
+_PASS_THROUGH = (
+    "patching.py",
+    "files.py",
+    "imports.py",
+    "main_script.py",
+    "constants.py",
+    "process.py",
+    "dispatch.py",
+    "module_calls.py",
+)
 _NOT_OURS = ("KeyboardInterrupt", "SystemExit")
 
 

@@ -5,5 +5,6 @@ ADAPTERS = {
     "keras": ("keras", "tf_keras", "tensorflow"),
     "torch": ("torch",),
     "torch.watch": ("torch",),
+    "torch.rescue": ("torch",),
     "jax": ("jax", "jaxlib"),
 }
