@@ -11,7 +11,7 @@ import typer
 
 from launcher.cli.run_options import Json, LadderChoice
 from launcher.doctor.finding import Finding
-from launcher.doctor.framework import check_tensorflow
+from launcher.doctor.framework import check_frameworks
 from launcher.doctor.machine import check_cards, check_ladder, check_state_folder, check_variables
 from launcher.gpus.request import Request
 from launcher.gpus.reservation import Reservation, Terms
@@ -27,7 +27,7 @@ def command(
     ladder: LadderChoice = None,
     as_json: Json = False,
 ) -> int:
-    """Check the driver, the cards, the ladder and TensorFlow. Exits 1 on a problem."""
+    """Check the driver, the cards, the ladder, TensorFlow, PyTorch and JAX. Exits 1 on a problem."""
     findings = []
     for finding in _check(
         python or shutil.which("python") or shutil.which("python3") or sys.executable, ladder
@@ -48,4 +48,4 @@ def _check(python: str, ladder: str | None) -> Iterator[Finding]:
     yield from check_variables(reservation, env)
     yield check_ladder(ladder)
     yield check_state_folder()
-    yield check_tensorflow(python, reservation, env)
+    yield from check_frameworks(python, reservation, env)

@@ -5,14 +5,14 @@ import os
 from dataclasses import asdict
 
 from launcher.cli.run_options import Json
-from launcher.gpus.listing import describe_card, survey
+from launcher.gpus.listing import Entry, describe_card, survey
 from launcher.gpus.nvml import NoDriver, Nvml
 from launcher.gpus.visible import allowed_cards
 from launcher.system.console import printable, tell
 
 
 def command(as_json: Json = False) -> None:
-    """List the cards, who holds them, and which a run would take."""
+    """List the cards, the jobs on them and waiting for them, and which a run would take."""
     try:
         cards = Nvml().cards()
     except NoDriver as error:
@@ -23,8 +23,19 @@ def command(as_json: Json = False) -> None:
         tell(allowed.mistake, "warning")
     entries = survey(cards, allowed.cards)
     if as_json:
-        listing = [asdict(entry) for entry in entries]
-        print(json.dumps([{**entry.pop("card"), **entry} for entry in listing], indent=2))
+        print(json.dumps([_as_json(entry) for entry in entries], indent=2))
     else:
         for entry in entries:
             print(printable(describe_card(entry)))
+
+
+def _as_json(entry: Entry) -> dict[str, object]:
+    card, holds = entry.seat
+    return {
+        **asdict(card),
+        "allowed": entry.allowed,
+        "leased_by": holds[0].pid if holds else None,
+        "chosen": entry.chosen,
+        "jobs": [{"name": hold.label, "pid": hold.pid, "promised": hold.promised} for hold in holds],
+        "waiting": [{"name": each.label, "pid": each.pid, "gpus": each.gpus} for each in entry.waiters],
+    }

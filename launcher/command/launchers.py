@@ -16,14 +16,19 @@ LAUNCHERS["mpirun"] = LAUNCHERS["mpiexec"]
 _BEYOND_A_COUNT = ("--gpu-ids", "--include", "-i", "--exclude", "--hostfile", "-hostfile", "--host", "-H")
 
 
-def gpus_asked(launcher: str, words: Sequence[str]) -> tuple[int | None, str] | None:
-    """The count, which is None for all, and the words that say so. None if this is no launcher."""
-    if launcher not in LAUNCHERS:
-        return None
+def given_flags(words: Sequence[str]) -> dict[str, str]:
     given = {}
     for word, following in zip(words, [*words[1:], ""], strict=False):
         flag, equals, value = word.partition("=")
         given[flag.replace("_", "-")] = value if equals else following
+    return given
+
+
+def gpus_asked(launcher: str, words: Sequence[str]) -> tuple[int | None, str] | None:
+    """The count, which is None for all, and the words that say so. None if this is no launcher."""
+    if launcher not in LAUNCHERS:
+        return None
+    given = given_flags(words)
     if given.get("--num-machines", "1") != "1":
         return None, f"{launcher} spans several machines"
     for flag in (*_BEYOND_A_COUNT, *LAUNCHERS[launcher]):

@@ -33,6 +33,15 @@ def find_call(shell: Program, job: Job) -> ShellCall | None:
     return next((group[0] for group in (calls, training) if len(group) == 1), None)
 
 
+def expanded_commands(shell: Program, job: Job) -> list[list[str]]:
+    """Every command of the script, with the variables filled in that can be."""
+    state, commands = _State(shell, job), []
+    for words in filter(None, _commands(shell.shell or "")):
+        commands.append([state.expand(word) for word in words])
+        state.assign(words)
+    return commands
+
+
 def _commands(text: str) -> Iterator[list[str]]:
     lines = text.replace("\r\n", "\n").replace("\\\n", " ").split("\n")
     for line in lines[:_MOST_COMMANDS]:
@@ -62,13 +71,18 @@ class _State:
         self._sealed = shell.sealed
         self._origins: dict[str, str | None] = {}  # for each variable that the script sets
 
-    def run(self, words: list[str]) -> ShellCall | None:
+    def assign(self, words: list[str]) -> list[str]:
+        """Takes in the leading assignments, and returns the rest."""
         while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
             name, text = assignment.groups()
-            self._origins[name], self._values[name] = self._origin(text), self._expand(text)
+            self._origins[name], self._values[name] = self._origin(text), self.expand(text)
             if name == "PYTHONPATH" and name not in text:
                 self._sealed = f"{self._shell.word} replaces PYTHONPATH without keeping $PYTHONPATH in it"
             words = words[1:]
+        return words
+
+    def run(self, words: list[str]) -> ShellCall | None:
+        words = self.assign(words)
         if words[:1] == ["cd"]:
             self._folder = self._destination(words[1:])
         if not words or words[0] in ("cd", "echo", "source", "."):
@@ -76,7 +90,7 @@ class _State:
         argv = [
             new
             for word in words
-            for new in (self._shell.args if word in _ALL_ARGUMENTS else [self._expand(word)])
+            for new in (self._shell.args if word in _ALL_ARGUMENTS else [self.expand(word)])
         ]
         program = locate(Job(tuple(argv), self._folder, self._values))
         if not program.script and not program.gpus:
@@ -93,9 +107,9 @@ class _State:
         text = " ".join(words)
         if "dirname" in text and self._shell.shell_file:
             return resolved(self._shell.shell_file.parent, "." + text.rpartition(")")[2])
-        return resolved(self._folder, self._expand(text))
+        return resolved(self._folder, self.expand(text))
 
-    def _expand(self, text: str) -> str:
+    def expand(self, text: str) -> str:
         return _REFERENCE.sub(lambda m: self._values.get(m[1] or m[2]) or m[3] or m[0], text)[:_LONGEST]
 
     def _origin(self, text: str) -> str | None:

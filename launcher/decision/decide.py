@@ -52,6 +52,7 @@ class Stop(NamedTuple):
     reason: str
     remarks: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()  # the knobs that proved to be of no use
+    exhausted: bool = False  # only the lack of a rung stands in the way
 
 
 def decide(
@@ -125,7 +126,9 @@ def _descend(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> R
                 return Retry(settings, remarks=tuple(remarks))
     retry, passed = _next_rung(settings, kind, situation)
     if retry is None:
-        return Stop(f"The ladder has no rung left for {kind}.", (*remarks, *passed), tuple(settings.dropped))
+        return Stop(
+            f"The ladder has no rung left for {kind}.", (*remarks, *passed), tuple(settings.dropped), True
+        )
     if kind is Kind.GPU_OOM:
         retry = _leap(settings, retry, last, situation)
     fidelity = promise_of(settings, retry.settings, situation)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from launcher.command.program import Program
 from launcher.discovery.advice import choices
 from launcher.discovery.choice import NotFound
-from launcher.discovery.gpus import gpus_wanted
 from launcher.discovery.knobs import declared_knob, discovered_knob, with_limits
 from launcher.discovery.missing import not_found
+from launcher.discovery.pinned import with_cards
 from launcher.discovery.survey import Survey
 from launcher.model.job import Job, Knob, Plan
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder
@@ -30,12 +30,12 @@ def discover(names: Sequence[str], ladder: Ladder, job: Job, program: Program) -
     missing.pop(ACCUMULATION, None)
     if ACCUMULATION in knobs and not _can_accumulate(knobs):
         del knobs[ACCUMULATION]
-    gpus, reason = _gpus(survey)
     places = [binding.place for knob in knobs.values() for binding in knob.bindings]
     files = [path for place in places if (path := getattr(place, "path", None))]
     sources = tuple(dict.fromkeys([*survey.sources, *files]))
     warnings = tuple(dict.fromkeys(survey.warnings))
-    return Plan(knobs, missing, warnings, gpus, reason, survey.traits.uses_keras, sources)
+    plan = Plan(knobs, missing, warnings, sources=sources)
+    return with_cards(plan, job, program, survey)
 
 
 def _survey(job: Job, program: Program) -> Survey:
@@ -62,15 +62,6 @@ def _check_reach(knob: Knob, survey: Survey) -> None:
     places = [binding.place for binding in knob.bindings[:1]]
     if survey.program.sealed and places and isinstance(places[0], SourceValue | PassedValue):
         raise NotFound(f"{places[0]} is out of reach, because {survey.program.sealed}")
-
-
-def _gpus(survey: Survey) -> tuple[int | None, str]:
-    try:
-        return gpus_wanted(survey)
-    except Exception as error:
-        sign = survey.traits.several_gpus
-        survey.warnings.append(f"The job could not be searched for the cards that it uses: {error!r}")
-        return survey.launched_on or (None if sign else 1, sign)
 
 
 def _can_accumulate(knobs: dict[str, Knob]) -> bool:

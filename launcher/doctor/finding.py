@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Level = Literal["ok", "note", "problem"]
+
 
 @dataclass(frozen=True)
 class Finding:
     topic: str
-    level: Literal["ok", "note", "problem"]
+    level: Level
     text: str

@@ -1,16 +1,16 @@
-"""Checks that the user's TensorFlow can run a convolution on the GPU."""
+"""Checks that each of the user's frameworks can run a convolution on the GPU."""
 
 import json
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from launcher.diagnosis.catalogue import catalogue
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, judge
-from launcher.doctor.finding import Finding
+from launcher.doctor.finding import Finding, Level
 from launcher.errors import UserError
 from launcher.gpus.choice import Need
 from launcher.gpus.reservation import Reservation
@@ -22,59 +22,82 @@ _PROBE = Path(__file__).parent.parent / "probes" / "convolution.py"
 _PATIENCE = 300
 # Newer versions name a library that they cannot load only when asked to.
 _VERBOSE = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "dso_loader=1"}
+_SPARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 _MISSING = re.compile(r"Could not (?:load dynamic|dlopen) library '((?:lib)?(?:nv)?cu[^']+)'")
 
 
-def check_tensorflow(python: str, reservation: Reservation, env: Mapping[str, str]) -> Finding:
+class _Framework(NamedTuple):
+    name: str
+    module: str
+    gpu_build: str  # how to get one
+
+
+_FRAMEWORKS = (
+    _Framework("TensorFlow", "tensorflow", "Install a GPU build; on Windows the last was 2.10, or use WSL2."),
+    _Framework("PyTorch", "torch", "Install a CUDA build, with the command that pytorch.org gives."),
+    _Framework("JAX", "jax", "Install one with CUDA, such as `jax[cuda12]`."),
+)
+
+
+def check_frameworks(python: str, reservation: Reservation, env: Mapping[str, str]) -> Iterator[Finding]:
     try:
         # Even a tiny job could starve a card that is full, or another safe-train's.
         reservation.acquire(Need(), say=lambda _: None, sleep=lambda _: None)
     except UserError:
-        return Finding("tensorflow", "note", "Not tried, since no card is free.")
+        for framework in _FRAMEWORKS:
+            yield Finding(framework.name.lower(), "note", "Not tried, since no card is free.")
+        return
     cards = reservation.cards
-    launch = Launch((python, str(_PROBE)), _VERBOSE)
+    launch = Launch((python, str(_PROBE)), _VERBOSE | _SPARING)
     env = attempt_environment(
         env, launch, run_id="doctor", number=1, visible=reservation.visible(cards), cards=cards
     )
     try:
-        line = command_line(launch.argv, env)
+        for framework in _FRAMEWORKS:
+            yield Finding(framework.name.lower(), *_probe(framework, python, env, bool(cards)))
+    except OSError as error:
+        yield Finding("tensorflow", "problem", f"{python} cannot be run ({error.strerror}). Use --python.")
+    finally:
+        reservation.release()
+
+
+def _probe(framework: _Framework, python: str, env: Mapping[str, str], has_card: bool) -> tuple[Level, str]:
+    line = command_line([python, str(_PROBE), framework.module], env)
+    try:
         done = subprocess.run(
             line, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=_PATIENCE
         )
-    except OSError as error:
-        return Finding("tensorflow", "problem", f"{python} cannot be run ({error.strerror}). Use --python.")
     except subprocess.TimeoutExpired:
-        return Finding("tensorflow", "problem", f"One small convolution did not finish in {_PATIENCE}s.")
-    finally:
-        reservation.release()
-    return _interpret(python, done.stdout, done.returncode, bool(cards))
+        return "problem", f"One small convolution did not finish in {_PATIENCE}s."
+    return _interpret(framework, python, done.stdout, done.returncode, has_card)
 
 
-def _interpret(python: str, output: bytes, exit_code: int, has_card: bool) -> Finding:
+def _interpret(
+    framework: _Framework, python: str, output: bytes, exit_code: int, has_card: bool
+) -> tuple[Level, str]:
     text = output.decode(errors="replace")
     facts: dict[str, Any] = {}
     for line in re.findall(r"safe-train-probe (\{.*\})", text):
         facts |= json.loads(line)
     if facts.get("installed") is False:
-        return Finding("tensorflow", "note", f"Not installed in {python}. Name another with --python.")
-    name = f"TensorFlow {facts['version']} in {python}" if "version" in facts else f"TensorFlow in {python}"
-    wants = f" It was built for CUDA {facts['cuda']} and cuDNN {facts['cudnn']}." if facts.get("cuda") else ""
+        return "note", f"Not installed in {python}. Name another with --python."
+    name = " ".join(filter(None, [framework.name, facts.get("version"), "in", python]))
+    cudnn = f" and cuDNN {facts['cudnn']}" if facts.get("cudnn") else ""
+    wants = f" It was built for CUDA {facts['cuda']}{cudnn}." if facts.get("cuda") else ""
     scanner = Scanner(catalogue())
     scanner.feed(output)
     verdict = judge(scanner.finish(), Circumstances(exit_code))
     if "correct" not in facts:
         lines = [f"{name} failed with exit code {exit_code}.{wants}", *verdict.evidence[:1], verdict.advice]
-        return Finding("tensorflow", "problem", "\n".join(lines).strip())
+        return "problem", "\n".join(lines).strip()
     if not facts["correct"]:
-        return Finding("tensorflow", "problem", f"{name} gave a wrong result for a convolution.{wants}")
+        return "problem", f"{name} gave a wrong result for a convolution.{wants}"
     if facts["gpu"] or not has_card:
-        return Finding(
-            "tensorflow", "ok", f"{name} ran a convolution on the {'GPU' if facts['gpu'] else 'CPU'}"
-        )
+        return "ok", f"{name} ran a convolution on the {'GPU' if facts['gpu'] else 'CPU'}"
     if not facts["cuda_build"]:
-        cause = "It was built without CUDA. Install a GPU build; on Windows the last was 2.10, or use WSL2."
+        cause = f"It was built without CUDA. {framework.gpu_build}"
     elif missing := dict.fromkeys(_MISSING.findall(text)):
         cause = f"It cannot load {', '.join(missing)}. Install them, or put their folder on the library path."
     else:
         cause = scanner.cpu_fallback.line if scanner.cpu_fallback else "It gave no reason."
-    return Finding("tensorflow", "problem", f"{name} does not use the GPU.{wants}\n{cause}")
+    return "problem", f"{name} does not use the GPU.{wants}\n{cause}"

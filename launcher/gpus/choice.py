@@ -1,4 +1,4 @@
-"""Which cards are ready for a job, and which is best."""
+"""Which cards are ready for a job, and which is best. It is pure."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,33 +10,86 @@ from launcher.units import MIB, Size
 DEFAULT_MIN_FREE = Size(share=0.2)
 # Idle cards differ by a few MiB. That is a tie, which load settles.
 _TIE = 64 * MIB
+_IDLE_LOAD = 10  # a desktop causes this much
+# Two cards of one size differ a little in what they report, as with ECC on and off.
+_LARGER = 1.1
 
 
 class Need(NamedTuple):
     min_free: Size = DEFAULT_MIN_FREE
     least_free: Mapping[str, int] = {}  # bytes, where more is known of a card
     avoid: frozenset[str] = frozenset()  # cards to take last
+    larger_than: int = 0  # the size of a card that the job does not fit
+
+
+class Hold(NamedTuple):
+    """One safe-train on one card."""
+
+    pid: int  # 0 if it cannot be seen
+    ticket: int = 0  # when it asked; an earlier one is lower
+    promised: int = 0
+    taken: int = 0  # as far as NVML shows
+    label: str = ""
+    family: str = ""  # the same for runs of one job that differ only in such things as the seed
+
+
+class Seat(NamedTuple):
+    """A card, with the safe-trains that are on it."""
+
+    card: Card
+    holds: tuple[Hold, ...] = ()
+
+    @property
+    def room(self) -> int | None:
+        """Its free memory, less what is promised and not yet taken."""
+        owed = sum(max(hold.promised - hold.taken, 0) for hold in self.holds)
+        return None if self.card.free is None else max(self.card.free - owed, 0)
+
+    def admits(self, size: int, share: bool) -> bool:
+        card = self.card
+        if card.fault or (card.exclusive and (card.holders or self.holds)) or (self.holds and not share):
+            return False
+        return self.room is None or self.room >= size
+
+
+def is_larger(card: Card, size: int) -> bool:
+    return not size or (card.total or 0) >= size * _LARGER
 
 
 def needed_free(card: Card, need: Need) -> int:
-    return max(need.min_free.on(card.total or 0), need.least_free.get(card.key, 0))
+    beyond = int(need.larger_than * (1 + _LARGER) / 2)
+    return max(need.min_free.on(card.total or 0), need.least_free.get(card.key, 0), beyond)
 
 
-def is_ready(card: Card, need: Need) -> bool:
-    if card.fault or (card.exclusive and card.holders):
-        return False
-    return card.free is None or card.free >= needed_free(card, need)
+def sizes_needed(cards: Sequence[Card], need: Need) -> dict[str, int]:
+    """The free memory that the job needs on each card that could ever serve it."""
+    return {
+        card.key: needed_free(card, need)
+        for card in cards
+        if not card.fault
+        and is_larger(card, need.larger_than)
+        and (card.total is None or needed_free(card, need) <= card.total)
+    }
 
 
-def ranked(cards: Sequence[Card], need: Need) -> list[Card]:
-    """The cards that are ready, best first. One whose memory cannot be read goes after the others."""
-    ready = [card for card in cards if is_ready(card, need)]
+def ranked(
+    seats: Sequence[Seat], sizes: Mapping[str, int], share: bool, avoid: frozenset[str] = frozenset()
+) -> list[Card]:
+    """The cards that are ready, best first."""
+
+    def standing(seat: Seat) -> tuple[bool, int, bool, bool]:
+        card = seat.card
+        in_use = (card.load or 0) > _IDLE_LOAD or 2 * (card.free or 0) < (card.total or 0)
+        return card.key in avoid, len(seat.holds), card.free is None, in_use
+
+    ready = [seat for seat in seats if seat.card.key in sizes and seat.admits(sizes[seat.card.key], share)]
     order = []
     while ready:
-        fresh = [card for card in ready if card.key not in need.avoid] or ready
-        most = max(card.free or 0 for card in fresh)
-        best = min((card for card in fresh if (card.free or 0) >= most - _TIE), key=lambda c: c.load or 0)
-        order.append(best)
+        first = min(map(standing, ready))
+        equals = [seat for seat in ready if standing(seat) == first]
+        most = max(seat.room or 0 for seat in equals)
+        best = min((s for s in equals if (s.room or 0) >= most - _TIE), key=lambda s: s.card.load or 0)
+        order.append(best.card)
         ready.remove(best)
     return order
 

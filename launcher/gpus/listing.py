@@ -1,42 +1,59 @@
-"""Every card of the machine with its state, for `gpus` and `doctor`."""
+"""Every card of the machine with its state, for `gpus`, `doctor` and a launcher that waits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import Need, ranked
-from launcher.gpus.leases import lease_holder
+from launcher.gpus.choice import Hold, Need, Seat, ranked, sizes_needed
+from launcher.gpus.leases import Board
 from launcher.gpus.processes import describe_holders, describe_process
-from launcher.gpus.visible import VISIBLE
+from launcher.gpus.turns import Waiter, kept_cards
+from launcher.gpus.visible import VISIBLE, units_of
+from launcher.units import format_size
 
 
 @dataclass(frozen=True)
 class Entry:
-    card: Card
+    seat: Seat
     allowed: bool
-    leased_by: int | None  # another safe-train's process id, 0 if it cannot be seen
     chosen: bool
+    waiters: Sequence[Waiter]
 
 
 def survey(cards: Sequence[Card], allowed: Sequence[Card]) -> list[Entry]:
-    best = next((card.key for card in ranked(allowed, Need()) if lease_holder(card) is None), None)
+    board, units = Board(), units_of(cards)
+    seats, waiters = [board.seat(unit) for unit in units], board.waiters(units)
+    kept = kept_cards(seats, waiters)
+    ready = ranked([board.seat(card) for card in allowed], sizes_needed(allowed, Need()), share=False)
+    best = next((card.key for card in ready if card.key not in kept), None)
     keys = {card.key for card in allowed}
-    units = [unit for card in cards for unit in card.instances or (card,)]
-    return [Entry(unit, unit.key in keys, lease_holder(unit), unit.key == best) for unit in units]
+    return [
+        Entry(seat, key in keys, key == best, [each for each in waiters if key in each.sizes])
+        for seat in seats
+        for key in [seat.card.key]
+    ]
 
 
-def describe_users(card: Card, leased_by: int | None) -> list[str]:
-    users = []
-    if leased_by is not None:
-        users.append(
-            "taken by another safe-train" + (f": {describe_process(leased_by)}" if leased_by else "")
-        )
-    if holders := describe_holders(card):
+def describe_launcher(launcher: Hold | Waiter) -> str:
+    process = describe_process(launcher.pid) if launcher.pid else ""
+    return ", under ".join(filter(None, [launcher.label, process]))
+
+
+def describe_users(seat: Seat) -> list[str]:
+    users = [f"taken by another safe-train: {describe_launcher(hold)}".rstrip(": ") for hold in seat.holds]
+    if owed := (seat.card.free or 0) - (seat.room or 0):
+        users.append(f"{format_size(owed)} of the free memory is promised")
+    if holders := describe_holders(seat.card):
         users.append(f"in use by {', '.join(holders)}")
     return users
 
 
 def describe_card(entry: Entry) -> str:
-    facts = describe_users(entry.card, entry.leased_by)
+    facts = describe_users(entry.seat)
+    facts += [f"awaited by {describe_launcher(waiter)}" for waiter in entry.waiters]
     facts += [f"hidden by {VISIBLE}"] * (not entry.allowed) + ["a run would take this one"] * entry.chosen
-    return f"{entry.card}: {'; '.join(facts)}" if facts else str(entry.card)
+    return with_facts(entry.seat.card, facts)
+
+
+def with_facts(card: Card, facts: Sequence[str]) -> str:
+    return f"{card}: {'; '.join(facts)}" if facts else str(card)

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 
 from launcher.gpus.cards import Card, Holder
 from launcher.units import format_size
@@ -10,7 +11,7 @@ from launcher.units import format_size
 def describe_process(pid: int) -> str:
     import psutil
 
-    with suppress(psutil.Error, OSError, ValueError):
+    with suppress(psutil.Error, OSError, ValueError, OverflowError):
         process = psutil.Process(pid)
         return f"{process.name()} (pid {pid}, {process.username()})"
     return f"pid {pid}"  # a container sees the host's ids, and cannot look them up
@@ -26,7 +27,7 @@ def describe_holders(card: Card) -> list[str]:
 def descends_from(pid: int, ancestor: int) -> bool:
     import psutil
 
-    with suppress(psutil.Error, ValueError):
+    with suppress(psutil.Error, ValueError, OverflowError):
         process: psutil.Process | None = psutil.Process(pid)
         while process and (process := process.parent()):
             if process.pid == ancestor:
@@ -34,6 +35,29 @@ def descends_from(pid: int, ancestor: int) -> bool:
     return False
 
 
+@cache
+def own_ancestors() -> frozenset[int]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return frozenset(parent.pid for parent in psutil.Process().parents())
+    return frozenset()
+
+
 def own_holders(card: Card) -> list[Holder]:
     """The processes of this launcher's job, as far as NVML can tell them from the rest."""
     return [holder for holder in card.holders or () if descends_from(holder.pid, os.getpid())]
+
+
+def is_visible(pid: int) -> bool:
+    import psutil
+
+    return bool(psutil.pid_exists(pid))
+
+
+def is_suspended(pid: int) -> bool:
+    import psutil
+
+    with suppress(psutil.Error, ValueError, OverflowError):
+        return bool(psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+    return False

@@ -1,8 +1,10 @@
 """How many cards a job gets, and on what terms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from launcher.model.job import NamedGpus, Plan
 
 GpuCount = int | Literal["all", "none"]
 
@@ -16,15 +18,27 @@ class Request:
     reason: str = ""  # why it is not the usual one card
     strict: bool = False  # the user typed the count, so fewer cards will not do
     allotted: bool = False  # a scheduler chose the cards: no lease, no wait, no change
+    named: NamedGpus | None = None  # the job gets these, whatever the count
+    by_number: bool = False  # the command is told which card to take, so none is hidden
+    mistake: str | None = None
 
 
-def make_request(asked: GpuCount | None, planned: int | None, reason: str, env: Mapping[str, str]) -> Request:
-    if asked == "none":
+def make_request(asked: GpuCount | None, plan: Plan, env: Mapping[str, str]) -> Request:
+    # No option of ours can keep a job from the cards that it writes into the variable.
+    named = plan.named_gpus if plan.named_gpus and (plan.named_gpus.physical or asked is None) else None
+    if named and asked is not None and named.ids not in ("", "-1"):
+        if asked not in ("all", len(named.ids.split(","))):
+            mistake = f"--gpus {asked} has no effect, since {named.where}."
+            return replace(make_request(None, plan, env), mistake=mistake)
+    elif asked == "none":
         return Request(0)
-    if isinstance(asked, int):
-        return Request(asked, strict=True)
-    if "SLURM_JOB_ID" in env:
-        return Request(None, "allotted by Slurm", allotted=True)
-    if any(name in env for name in _RANK_VARIABLES):
-        return Request(None, "this is one rank of a distributed job", allotted=True)
-    return Request(None) if asked == "all" else Request(planned, reason)
+    if not isinstance(asked, int):
+        if "SLURM_JOB_ID" in env:
+            return Request(None, "allotted by Slurm", allotted=True)
+        if any(name in env for name in _RANK_VARIABLES):
+            return Request(None, "this is one rank of a distributed job", allotted=True)
+    if named:
+        return Request(None, named.where, named=named)
+    if asked is None:
+        return Request(plan.gpus, plan.gpus_reason)
+    return Request(asked if isinstance(asked, int) else None, strict=True)

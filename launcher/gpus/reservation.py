@@ -1,22 +1,26 @@
 """Takes cards for a run, waiting for them if need be, and holds them across its attempts."""
 
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from launcher.errors import UserError
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import Need, how_many, needed_free, ranked
-from launcher.gpus.leases import lease_holder, take_lease
-from launcher.gpus.listing import describe_users
+from launcher.gpus.choice import Need, Seat, how_many, is_larger, needed_free, ranked, sizes_needed
+from launcher.gpus.leases import Board, Claims, choosing, short
+from launcher.gpus.listing import describe_launcher, describe_users, with_facts
 from launcher.gpus.nvml import NoDriver, Nvml
 from launcher.gpus.request import Request
-from launcher.gpus.visible import VISIBLE, allowed_cards
-from launcher.system import Lease
+from launcher.gpus.turns import Waiter, kept_cards
+from launcher.gpus.visible import VISIBLE, Allowed, allowed_cards, named_cards, units_of
+from launcher.model.job import NamedGpus
 from launcher.units import format_duration, format_size
 
+_POLL = 0.5
 _REMINDER_EVERY = 1800
+_NEVER = 10**19  # later than any ticket
 
 
 class Terms(NamedTuple):
@@ -25,17 +29,41 @@ class Terms(NamedTuple):
     require_gpu: bool
 
 
+class NoCardInTime(UserError):
+    pass
+
+
+class _Look(NamedTuple):
+    """The machine at one moment, as it bears on one job."""
+
+    board: Board
+    allowed: Sequence[Card]
+    need: Need
+    gpus: int
+    sizes: Mapping[str, int]
+    kept: Mapping[str, Waiter]  # for launchers that came earlier
+    chosen: list[Card]  # empty if too few are ready
+
+
 class Reservation:
-    def __init__(self, request: Request, terms: Terms, env: Mapping[str, str]) -> None:
+    def __init__(self, request: Request, terms: Terms, env: Mapping[str, str], label: str = "") -> None:
         self.request = request
+        self.label = label  # what other users are told of the job
         self.cards: list[Card] = []
-        self.leases: list[Lease] = []
+        self.family = ""  # the same for jobs that need the same card
+        self.given: list[Card] = []  # what each attempt is shown, even if some have been given back
         self.nvml: Nvml | None = None
         self.mistake: str | None = None
         self.no_gpu: str | None = None  # why the job gets none
         self.wait_left = terms.wait
+        self.larger_than = 0  # the size of a card that the job does not fit
+        self.patient = False  # it waits for a larger card sooner than take a rung that is not exact
+        self.done = False  # the job has finished, and what it left behind needs no card
+        self.on_change: Callable[[], None] = lambda: None
+        self.excused: Callable[[], bool] = lambda: False  # whether this wait is free of --wait
         self._terms = terms
         self._env = env
+        self._need: Need | None = None  # that which the held cards were taken for
         self._survey()
         if self.no_gpu and terms.require_gpu:
             raise UserError(f"{self.mistake or self.no_gpu} Nothing was started, because of --require-gpu.")
@@ -52,101 +80,195 @@ class Reservation:
             self.no_gpu = str(error)
             return
         cards = self.nvml.cards()
-        allowed = allowed_cards(cards, self._env)
-        self.mistake = allowed.mistake
+        allowed, named = self._allowed(cards), self.request.named
+        self.mistake = allowed.mistake or self.request.mistake
         if not allowed.cards:
-            self.no_gpu = f"{VISIBLE} hides every GPU." if cards else "The NVIDIA driver sees no GPU."
+            hider = f"{named.where}, which" if named and named.physical else VISIBLE
+            self.no_gpu = f"{hider} hides every GPU." if cards else "The NVIDIA driver sees no GPU."
+
+    @cached_property
+    def _claims(self) -> Claims:
+        """Our place in line dates from the first try."""
+        return Claims(short(self.family))
+
+    def _allowed(self, cards: Sequence[Card]) -> Allowed:
+        named = self.request.named
+        return named_cards(cards, self._env, named) if named else allowed_cards(cards, self._env)
 
     def allowed(self) -> list[Card]:
-        return list(allowed_cards(self.nvml.cards(), self._env).cards) if self.nvml else []
+        return list(self._allowed(self.nvml.cards()).cards) if self.nvml else []
 
     def readings(self) -> list[Card]:
         """The held cards as they are now."""
-        return [self.nvml.refresh(card) for card in self.cards] if self.nvml else []
+        return [*map(self.refresh, self.cards)]
+
+    def refresh(self, card: Card) -> Card:
+        return self.nvml.refresh(card) if self.nvml else card
 
     def visible(self, cards: Sequence[Card]) -> str | None:
-        """The job's CUDA_VISIBLE_DEVICES, or None to leave it as it is."""
+        """The job's CUDA_VISIBLE_DEVICES for these cards, or None to leave it as it is."""
+        named = self.request.named
         if self.request.count == 0:
             return "-1"
-        return ",".join(card.id for card in cards) if cards and not self.request.allotted else None
+        # Hiding a card would renumber those that the job names, and an inherited list is never widened.
+        by_number = self.request.by_number or (named and (not named.physical or VISIBLE in self._env))
+        if not cards or self.request.allotted or by_number:
+            return None
+        return ",".join(card.id for card in cards)
+
+    def count(self, need: Need) -> int:
+        return 0 if self.no_gpu else self._count(self.allowed(), need)
+
+    def has_larger(self, size: int) -> bool:
+        """Whether the job could move to larger cards, once they are free."""
+        if self.no_gpu or self.request.allotted or not size:
+            return False
+        allowed = self.allowed()
+        return len(sizes_needed(allowed, Need(larger_than=size))) >= self._count(allowed, Need())
 
     def preview(self, need: Need) -> tuple[list[Card], list[str]]:
         """The cards that would be taken now or, if too few are ready, what stands in the way."""
-        allowed = self.allowed()
         if self.no_gpu or self.request.allotted:
-            return allowed, []
-        count = self._count(allowed, need)
-        open_cards = [card for card in ranked(allowed, need) if self._terms.share or not _leased(card)]
-        if len(open_cards) < count:
-            return [], [_obstacle(card, need) for card in allowed]
-        return _in_order(open_cards[:count], allowed), []
+            return self.allowed(), []
+        look = self._look(need)
+        return look.chosen, [] if look.chosen else self._obstacles(look)
+
+    def try_acquire(self, need: Need) -> bool:
+        """Takes the cards if it is our turn. If not, it gives up any that we hold, and stands in line."""
+        if self.no_gpu or self.request.allotted:
+            self._settle(self.allowed(), need)
+        elif not (self.cards and self._need == self._whole(need)):
+            self._settle(self._take(need), need)
+        return bool(self.cards or self.no_gpu or self.request.allotted)
+
+    def _settle(self, cards: list[Card], need: Need) -> None:
+        self.cards, self.given, self._need = cards, cards, self._whole(need)
+
+    def try_larger(self, need: Need) -> bool:
+        """Moves to other cards that meet `need.larger_than`, if they are free now. If not, it keeps ours."""
+        if not self.has_larger(need.larger_than):
+            return False
+        with choosing():
+            look = self._look(need)
+            if {card.key for card in look.chosen} <= {card.key for card in self.cards}:
+                return False
+            self._claims.hold(look.board, {card: look.sizes[card.key] for card in look.chosen}, self.label)
+        self.larger_than = max(self.larger_than, need.larger_than)
+        self._settle(look.chosen, need)
+        self.on_change()
+        return True
+
+    def sibling_has_larger(self, size: int) -> bool:
+        board, larger = Board(), [card for card in self.allowed() if is_larger(card, size)]
+        holds = [hold for card in larger for hold in board.seat(card, self._claims.ticket).holds]
+        return bool(self.family) and any(hold.family == short(self.family) for hold in holds)
 
     def acquire(self, need: Need, say: Callable[[str], None], sleep: Callable[[float], None]) -> None:
-        """`sleep` may raise to give up."""
-        self.release()
-        if self.no_gpu or self.request.allotted:
-            self.cards = self.allowed()
-            return
+        """`sleep` may raise to give up. Raises NoCardInTime."""
         remind_at = 0.0
-        while not self._try(need):
+        while not self.try_acquire(need):
+            if self.excused():
+                sleep(_POLL)
+                continue
             if self.wait_left <= 0:
                 waited = format_duration(self._terms.wait)
-                raise UserError(self._waiting_text(f"No GPU came free within {waited} (--wait).", need))
+                raise NoCardInTime(self._waiting_text(f"No GPU came free within {waited} (--wait).", need))
             now = time.monotonic()
             if now >= remind_at:
                 limit = format_duration(self.wait_left)
                 say(self._waiting_text(f"Waiting up to {limit} for a GPU.", need))
                 remind_at = now + _REMINDER_EVERY
-            # The spread keeps launchers that need several cards from blocking each other in step.
-            sleep(min(self.wait_left, 0.5 + os.urandom(1)[0] / 512))
+            sleep(min(self.wait_left, _POLL))
             self.wait_left -= time.monotonic() - now
+        self.on_change()
+
+    def correct(self, cards: Sequence[Card], named: str = "") -> list[str]:
+        """Holds the cards that the job turns out to use, free or not. Returns who else is on the new ones.
+
+        `named` says how the job chose them by itself, as it will at each attempt.
+        """
+        if named:
+            pin = NamedGpus(",".join(card.id for card in cards), True, named)
+            self.request, self.given = replace(self.request, named=pin, reason=named), list(cards)
+        board, before = Board(), {card.key for card in self.cards}
+        seats = [board.seat(card, self._claims.ticket) for card in cards]
+        if not self.request.allotted:
+            # Even a card that is too full for the job is promised no more than it has.
+            sizes = {s.card: min(needed_free(s.card, self._need or Need()), self._room(s)) for s in seats}
+            self._claims.hold(board, sizes, self.label)
+        self.cards, self.no_gpu = list(cards), None
+        self.on_change()
+        return [
+            with_facts(seat.card, describe_users(seat))
+            for seat in seats
+            if seat.holds and seat.card.key not in before
+        ]
+
+    @staticmethod
+    def _room(seat: Seat) -> int:
+        return max((seat.card.total or 0) - sum(hold.promised for hold in seat.holds), 0)
 
     def release(self) -> None:
-        for lease in self.leases:
-            lease.release()
-        self.leases, self.cards = [], []
+        if "_claims" in vars(self):
+            self._claims.release()
+        self.cards = []
+
+    def _whole(self, need: Need) -> Need:
+        return need._replace(larger_than=max(need.larger_than, self.larger_than))
 
     def _count(self, allowed: Sequence[Card], need: Need) -> int:
-        count = self.request.count
+        count = None if self.request.named else self.request.count
         # A script may well run more ranks than there are cards, as it would without us.
         if count and not self.request.strict and count > sum(not card.fault for card in allowed):
             count = None
         return how_many(allowed, count, need.min_free)
 
-    def _try(self, need: Need) -> bool:
-        allowed = self.allowed()
+    def _look(self, need: Need) -> _Look:
+        board, cards = Board(), self.nvml.cards() if self.nvml else []
+        allowed, need = self._allowed(cards).cards, self._whole(need)
         count = self._count(allowed, need)
-        chosen = []
-        for card in ranked(allowed, need):
-            lease = take_lease(card)
-            if lease:
-                self.leases.append(lease)
-            if lease or self._terms.share:
-                chosen.append(card)
-            if len(chosen) == count:
-                self.cards = _in_order(chosen, allowed)
-                return True
-        self.release()
-        return False
+        if sum(is_larger(card, need.larger_than) and not card.fault for card in allowed) < count:
+            need = need._replace(larger_than=0)
+        ticket = self._claims.ticket if "_claims" in vars(self) else _NEVER
+        every = [*allowed, *(unit for unit in units_of(cards) if all(unit.key != a.key for a in allowed))]
+        seats, sizes = [board.seat(card, ticket) for card in every], sizes_needed(allowed, need)
+        kept = kept_cards(seats, board.waiters(every, before=ticket))
+        ready = [card for card in ranked(seats, sizes, self._terms.share, need.avoid) if card.key not in kept]
+        chosen = [card for card in allowed if card in ready[:count]] if len(ready) >= count else []
+        return _Look(board, allowed, need, count, sizes, kept, chosen)
+
+    def _take(self, need: Need) -> list[Card]:
+        claims, share = self._claims, self._terms.share
+        look = self._look(need) if claims.waiting else None
+        if look is None or look.chosen:
+            with choosing():
+                look = self._look(need)
+                sizes = {card: look.sizes[card.key] for card in look.chosen}
+                if look.chosen and (claims.hold(look.board, sizes, self.label) or share):
+                    return look.chosen
+        sizes = {card: look.sizes[card.key] for card in look.allowed if card.key in look.sizes}
+        claims.wait(look.board, sizes, look.gpus, share, self.label)
+        return []
 
     def _waiting_text(self, headline: str, need: Need) -> str:
-        allowed = self.allowed()
-        way = "--share" if ranked(allowed, need) else "--share --min-free 0"
-        lines = [_obstacle(card, need) for card in allowed]
-        return "\n".join([headline, *lines, f"To start now, use {way}, or --gpus none for the CPU."])
+        look = self._look(need)
+        seats = [look.board.seat(card, self._claims.ticket) for card in look.allowed]
+        way = "--share" if len(ranked(seats, look.sizes, True)) >= look.gpus else "--share --min-free 0"
+        if look.need.larger_than or look.kept.keys() & look.sizes:
+            return "\n".join([headline, *self._obstacles(look)])
+        hint = f"To start now, use {way}" + ("." if self.request.named else ", or --gpus none for the CPU.")
+        return "\n".join([headline, *self._obstacles(look), hint])
 
-
-def _leased(card: Card) -> bool:
-    return lease_holder(card) is not None
-
-
-def _in_order(chosen: Sequence[Card], allowed: Sequence[Card]) -> list[Card]:
-    return [card for card in allowed if card in chosen]
-
-
-def _obstacle(card: Card, need: Need) -> str:
-    reasons = []
-    if card.free is not None and card.free < needed_free(card, need):
-        reasons.append(f"needs {format_size(needed_free(card, need))} free")
-    reasons += describe_users(card, lease_holder(card))
-    return f"{card}: {'; '.join(reasons)}" if reasons else str(card)
+    def _obstacles(self, look: _Look) -> list[str]:
+        lines = []
+        for card in look.allowed:
+            seat, size = look.board.seat(card), needed_free(card, look.need)
+            facts = []
+            if not is_larger(card, look.need.larger_than):
+                facts.append("too small for this job")
+            elif seat.room is not None and seat.room < size:
+                facts.append(f"needs {format_size(size)} free")
+            if card.key in look.kept:
+                facts.append(f"kept for {describe_launcher(look.kept[card.key])}, which asked earlier")
+            lines.append(with_facts(card, facts + describe_users(seat)))
+        return lines

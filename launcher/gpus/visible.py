@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from launcher.gpus.cards import Card
+from launcher.model.job import NamedGpus
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 ORDER = "CUDA_DEVICE_ORDER"
@@ -17,14 +18,26 @@ class Allowed(NamedTuple):
     mistake: str | None = None
 
 
+def units_of(cards: Sequence[Card]) -> list[Card]:
+    """What a job can be given: whole cards, and the instances of those that are partitioned."""
+    return [unit for card in cards for unit in card.instances or (card,)]
+
+
+def named_cards(cards: Sequence[Card], env: Mapping[str, str], named: NamedGpus) -> Allowed:
+    if named.physical:
+        return allowed_cards(cards, {**env, VISIBLE: named.ids})
+    allowed = allowed_cards(cards, env)
+    own = tuple(card for index, card in enumerate(allowed.cards) if str(index) in named.ids.split(","))
+    return allowed._replace(cards=own or allowed.cards)
+
+
 def allowed_cards(cards: Sequence[Card], env: Mapping[str, str]) -> Allowed:
     """Each allowed card carries the spelling that the job must be given."""
     # In another order an index may mean one card to NVML and another to CUDA.
     indices_agree = env.get(ORDER, "PCI_BUS_ID") == "PCI_BUS_ID" or len({card.name for card in cards}) < 2
     inherited = env.get(VISIBLE)
     if inherited is None:
-        units = [unit for card in cards for unit in card.instances or (card,)]
-        return Allowed(tuple(unit if indices_agree else replace(unit, id=unit.key) for unit in units))
+        return Allowed(tuple(u if indices_agree else replace(u, id=u.key) for u in units_of(cards)))
     found: list[Card] = []
     for entry in (entry.strip() for entry in inherited.split(",")):
         card = _find(entry, cards, indices_agree)

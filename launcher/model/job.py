@@ -59,6 +59,14 @@ class Knob(NamedTuple):
     spans_gpus: bool = False
 
 
+class NamedGpus(NamedTuple):
+    """Cards that a job picks by itself."""
+
+    ids: str  # such as `0,1`
+    physical: bool  # it writes them into CUDA_VISIBLE_DEVICES; otherwise they count among the visible ones
+    where: str
+
+
 class Plan(NamedTuple):
     """What can be told about a job without running it."""
 
@@ -67,5 +75,7 @@ class Plan(NamedTuple):
     warnings: tuple[str, ...] = ()
     gpus: int | None = 1  # None: all that are allowed
     gpus_reason: str = ""
-    uses_keras: bool = False
     sources: tuple[Path, ...] = ()  # the scripts and configs that define the job
+    named_gpus: NamedGpus | None = None
+    gpus_guessed: bool = False  # the source only shows that it may use several
+    batch_per_gpu: str = ""  # the sign that its effective batch grows with the cards that it sees

@@ -1,4 +1,7 @@
-"""Runs one tiny convolution on the user's own Python and TensorFlow, 1 or 2. It reports in JSON lines."""
+"""Runs one tiny convolution on the user's own Python, with the framework that its argument names.
+
+It reports in JSON lines.
+"""
 
 import importlib.util
 import json
@@ -9,11 +12,7 @@ def report(**facts: object) -> None:
     print("safe-train-probe", json.dumps(facts), flush=True)
 
 
-def main() -> None:
-    del sys.path[0]  # this folder is none of the user's
-    if importlib.util.find_spec("tensorflow") is None:
-        report(installed=False)
-        return
+def with_tensorflow() -> None:
     import tensorflow as tf
 
     build = tf.sysconfig.get_build_info() if hasattr(tf.sysconfig, "get_build_info") else {}
@@ -32,4 +31,31 @@ def main() -> None:
     report(correct=bool((values == 9).all()), gpu=any(":GPU:" in device for device in devices))
 
 
-main()
+def with_torch() -> None:
+    import torch
+
+    report(version=torch.__version__, cuda_build=bool(torch.version.cuda), cuda=torch.version.cuda)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    result = torch.conv2d(torch.ones(1, 1, 8, 8, device=device), torch.ones(1, 1, 3, 3, device=device))
+    report(correct=bool((result == 9).all()), gpu=result.is_cuda)
+
+
+def with_jax() -> None:
+    import jax
+    import jaxlib
+
+    plugin = importlib.util.find_spec("jax_plugins") or "cuda" in jaxlib.__version__
+    report(version=jax.__version__, cuda_build=bool(plugin))
+    result = jax.lax.conv(jax.numpy.ones([1, 1, 8, 8]), jax.numpy.ones([1, 1, 3, 3]), (1, 1), "VALID")
+    report(correct=bool((result == 9).all()), gpu=jax.default_backend() == "gpu")
+
+
+def main(module: str) -> None:
+    del sys.path[0]  # this folder is none of the user's
+    if importlib.util.find_spec(module) is None:
+        report(installed=False)
+    else:
+        {"tensorflow": with_tensorflow, "torch": with_torch, "jax": with_jax}[module]()
+
+
+main(sys.argv[1])

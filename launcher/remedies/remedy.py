@@ -61,6 +61,7 @@ class Remedy(ABC):
     counted = True  # it takes `halve` and `double`
     in_place = False  # the code inside the job may apply it without a restart
     fidelity = CHANGED  # at best
+    may_fall_short = False  # of that, for some models
     neutral = False  # for records that have no fidelity: it did not count as another experiment
     condition = ""  # when it can apply, if only running the job can tell
 

@@ -21,6 +21,7 @@ from launcher.model.run import Attempt, now
 from launcher.model.settings import Settings
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
+from launcher.run.attempt.card_check import CardCheck
 from launcher.run.attempt.card_watch import CardWatch
 from launcher.run.attempt.environment import attempt_environment
 from launcher.run.attempt.inside import Inside
@@ -54,14 +55,14 @@ class Attempter:
     input: Input = field(default_factory=Input)
 
     def attempt(
-        self, launch: Launch, settings: Settings, changes: list[str], checkpoint: str | None
+        self, launch: Launch, settings: Settings, changes: list[str], checkpoint: str | None, way_up: bool
     ) -> Attempt:
         """Adds the attempt to the record, and returns it once it has ended."""
         setup, paths, run = self.setup, self.recorder.paths, self.recorder.run
         reservation, number = setup.reservation, len(run.attempts) + 1
-        cards = CardWatch(reservation.readings)
+        cards = CardWatch(reservation.readings(), reservation.refresh)
         notes = paths.notes(number) if paths else None
-        launch = launch._replace(orders=with_hooks(launch.orders, setup, settings, self.recorder))
+        launch = launch._replace(orders=with_hooks(launch.orders, setup, settings, self.recorder, way_up))
         stage = Stage(paths.configs(number) if paths else None, files_read(run.attempts), run.remarks.append)
         with staged(launch, stage) as launch:
             attempt = Attempt(
@@ -86,7 +87,7 @@ class Attempter:
                 launch,
                 run_id=run.id,
                 number=number,
-                visible=reservation.visible(reservation.cards),
+                visible=reservation.visible(reservation.given),
                 cards=reservation.readings() if launch.orders.settings else reservation.cards,
                 notes=notes,
             )
@@ -116,19 +117,22 @@ class Attempter:
     ) -> None:
         ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
 
+        check = CardCheck(self.setup, attempt, env, cards, self.console)
+
         def heartbeat() -> None:
-            self.recorder.keep_fresh(news=notes.read())
+            check.look(news := notes.read())
+            self.recorder.keep_fresh(news=news)
 
         signatures = cache(lambda: catalogue(ladder.signatures, ladder.silence))
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
         relay = Relay(self.console, self.console.stdout, log, signatures)
         inside = Inside(attempt, notes, signatures)
-        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, heartbeat, inside)
+        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, heartbeat, inside, check)
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
         try:
             with self.input.for_attempt():
-                family = supervisor.run(argv, env, self.setup.reservation.leases)
+                family = supervisor.run(argv, env)
         except OSError as error:
             refusal = _cannot_start(argv[0], error)
             attempt.exit_code, attempt.kind, attempt.evidence = refusal.exit_code, Kind.OTHER, [str(refusal)]
@@ -138,9 +142,10 @@ class Attempter:
                 findings = scanner.finish()
             notes.read()
             attempt.ended = now()
+        check.finish()
         attempt.exit_code = family.exit_code
         interruption.settle(job_failed=bool(family.exit_code))
-        ending = supervisor.ending or self._ending_after_exit(scanner, cards, inside)
+        ending = supervisor.ending or self._ending_after_exit(scanner, check, inside)
         if (family.exit_code or ending) and not interruption.number:
             cards.await_release(interruption.listen)
         circumstances = Circumstances(
@@ -168,9 +173,9 @@ class Attempter:
         else:
             attempt.kind, attempt.evidence, attempt.advice = verdict.kind, [*verdict.evidence], verdict.advice
 
-    def _ending_after_exit(self, scanner: Scanner, cards: CardWatch, inside: Inside) -> Ending | None:
+    def _ending_after_exit(self, scanner: Scanner, check: CardCheck, inside: Inside) -> Ending | None:
         """The same grounds hold for a job that exits before it could be ended."""
-        if scanner.cpu_fallback and cards.unused:
+        if scanner.cpu_fallback and check.is_on_cpu(scanner.cpu_fallback.line, ended=True):
             self.console.warn(cpu_fallback_warning(scanner.cpu_fallback.line), "cpu")
             if self.setup.options.require_gpu:
                 return Ending.CPU_FALLBACK
@@ -186,10 +191,10 @@ class Attempter:
         names = {"SAFE_TRAIN_RUN": run.id, "SAFE_TRAIN_ATTEMPT": str(len(run.attempts) + 1)}
         relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), tuple)
         limits = Limits(stop_grace=self.setup.ladder.limits.stop_grace, stall_timeout=_SIDE_COMMAND_SILENCE)
-        watch = Watch(limits, CardWatch(list), self.deadline, False, self.recorder.keep_fresh)
+        watch = Watch(limits, CardWatch(), self.deadline, False, self.recorder.keep_fresh)
         try:
             family = Supervisor(watch, relay, self.interruption, console).run(
-                argv, {**self.setup.job.env, **names}, ()
+                argv, {**self.setup.job.env, **names}
             )
         except OSError as error:
             return str(_cannot_start(argv[0], error))

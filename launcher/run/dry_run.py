@@ -12,6 +12,7 @@ from launcher.remedies.remedy import PassedOver, Situation
 from launcher.remedies.table import remedy
 from launcher.run.attempt.environment import attempt_environment, with_defaults
 from launcher.run.narration import describe_cards
+from launcher.run.placing import with_cards
 from launcher.run.remembering import Memory
 from launcher.run.setup import Setup
 from launcher.settings.launch import describe_changes, make_launch
@@ -24,7 +25,8 @@ def describe_run(setup: Setup) -> Iterator[str]:
     reservation, job = setup.reservation, setup.job
     memory = Memory(setup, lambda text, _topic: tell(text, "warning"))
     cards, obstacles = reservation.preview(memory.need())
-    yield f"Command: {shlex.join(mask_command(job.argv))}"
+    argv = with_cards(job.argv, reservation, cards) if cards else job.argv
+    yield f"Command: {shlex.join(mask_command(argv))}"
     if obstacles:
         yield "It would wait for a GPU:"
         yield from (f"  {obstacle}" for obstacle in obstacles)

@@ -10,7 +10,6 @@ from launcher.decision.decide import Retry, Stop, decide
 from launcher.decision.fidelity import as_typed, caveats_of, effective_batch_kept
 from launcher.decision.trials import name_the_dead
 from launcher.errors import CannotRetry, UserError
-from launcher.gpus.choice import Need
 from launcher.model.failure import Kind
 from launcher.model.fidelity import worst
 from launcher.model.run import Attempt, Run, Status, merged, now
@@ -21,8 +20,9 @@ from launcher.run.attempt.environment import with_defaults
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.attempting import Attempter
-from launcher.run.narration import describe_cards, describe_failure, summary
+from launcher.run.narration import describe_failure, summary
 from launcher.run.opening import open_run
+from launcher.run.placing import Placer, with_cards
 from launcher.run.remembering import Memory
 from launcher.run.setup import Setup
 from launcher.settings.launch import describe_changes, make_launch, numbered
@@ -50,6 +50,7 @@ class Runner:
         self._deadline = deadline and time.monotonic() + deadline
         self._attempter = Attempter(setup, self._recorder, interruption, console, self._deadline)
         self._memory = Memory(setup, console.warn)
+        self._placer = Placer(setup, self._memory, self._recorder, console, self._sleep)
 
     def run(self) -> Run:
         """Returns the finished record."""
@@ -73,7 +74,7 @@ class Runner:
         return run
 
     def _climb(self) -> None:
-        self._take_cards(self._memory.need())
+        self._placer.start()
         decision = self._first_step()
         while isinstance(decision, Retry):
             self._prepare(decision)
@@ -101,19 +102,16 @@ class Runner:
         setup, attempts = self._setup, self._run.attempts
         if len(attempts) < setup.options.max_attempts and self._handover.checkpoint_is_to_blame(attempts[-1]):
             return Retry(attempts[-1].position, remarks=("The checkpoint could not be loaded.",))
-        return decide(
+        decision = decide(
             setup.ladder, setup.plan, with_defaults(setup.job.env), attempts, setup.options.max_attempts
         )
+        return self._placer.better_card(decision, attempts) or decision
 
     def _prepare(self, retry: Retry) -> None:
         reservation = self._setup.reservation
         for remark in retry.remarks:
             self._console.say(remark)
-        if retry.avoid:
-            need = self._memory.need()
-            self._take_cards(
-                need._replace(avoid=retry.avoid, least_free={**need.least_free, **retry.regained})
-            )
+        self._placer.prepare(retry)
         moved = any(card.key not in retry.avoid for card in reservation.cards)
         wait = max(retry.wait, 0 if moved else min(retry.pause, reservation.wait_left))
         if wait > 0:
@@ -139,9 +137,14 @@ class Runner:
         if attempts or changes:
             self._console.say(f"Attempt {number}: {'; '.join(changes) or 'the same settings'}.")
         launch = make_launch(job, ladder, plan, settings, number)
-        launch = launch._replace(argv=(*launch.argv, *extra))
+        reservation = self._setup.reservation
+        launch = launch._replace(argv=with_cards((*launch.argv, *extra), reservation, reservation.given))
         return self._attempter.attempt(
-            launch, settings, changes, resumption.checkpoint if resumption else None
+            launch,
+            settings,
+            changes,
+            resumption.checkpoint if resumption else None,
+            self._placer.has_way_up(),
         )
 
     @cached_property
@@ -149,11 +152,6 @@ class Runner:
         from launcher.run.handover import Handover
 
         return Handover(self._setup, self._recorder, self._attempter, self._console, lambda: self._sleep(0))
-
-    def _take_cards(self, need: Need) -> None:
-        reservation = self._setup.reservation
-        reservation.acquire(need, self._say_waiting, self._sleep)
-        self._console.say(describe_cards(reservation, reservation.cards))
 
     def _say_waiting(self, text: str) -> None:
         self._recorder.save()

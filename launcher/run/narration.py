@@ -19,7 +19,7 @@ def describe_cards(reservation: Reservation, cards: Sequence[Card]) -> str:
     hidden = [
         card.id for card in reservation.allowed() if not card.fault and card.id not in {c.id for c in cards}
     ]
-    if hidden:
+    if hidden and not request.by_number:
         text += f" Hidden from the job: GPU {', '.join(hidden)}. Use --gpus all to keep them."
     return text
 

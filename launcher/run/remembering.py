@@ -7,7 +7,7 @@ from launcher.decision.fidelity import as_typed
 from launcher.gpus.cards import Card
 from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
 from launcher.inside.safe_train_inside.protocol import Training, keeps
-from launcher.model.fidelity import UNVERIFIED
+from launcher.model.fidelity import EXACT, UNVERIFIED
 from launcher.model.run import Run, merged
 from launcher.model.settings import Settings
 from launcher.model.traces import Traces
@@ -15,7 +15,7 @@ from launcher.record.paths import home
 from launcher.remedies.remedy import Situation
 from launcher.run.attempt.environment import with_defaults
 from launcher.run.lessons.fingerprint import fingerprint
-from launcher.run.lessons.lesson import allowed_settings, card_kind, lesson_of, teaches
+from launcher.run.lessons.lesson import Lesson, allowed_settings, card_kind, is_alone, lesson_of, teaches
 from launcher.run.lessons.makeup import makeup_of, named_data, still_holds
 from launcher.run.lessons.store import LessonFile
 from launcher.run.setup import Setup
@@ -25,13 +25,25 @@ class Memory:
     def __init__(self, setup: Setup, warn: Callable[[str, str], None]) -> None:
         self._setup = setup
         # Taken now, since the files may be edited while the job runs.
-        self._file = LessonFile(home() / "lessons" / f"{fingerprint(setup.job, setup.plan)}.json", warn)
-        stored = {} if setup.options.fresh else self._file.read()
-        self._lessons = {
-            kind: each for kind, each in stored.items() if still_holds(dict(each.makeup), setup.job)
-        }
+        family = fingerprint(setup.job, setup.plan)
+        setup.reservation.family = family
+        self._file = LessonFile(home() / "lessons" / f"{family}.json", warn)
+        self._stored: dict[str, Lesson] = {}
+        self._lessons: dict[str, Lesson] = {}
+        self.reload()
         self._data: dict[str, int | None] = {}
         self.typed = Training()  # what the run that it learned from saw of the command as typed
+
+    def reload(self) -> bool:
+        """Whether another run has learned something since the last time."""
+        before, self._stored = self._stored, {} if self._setup.options.fresh else self._file.read()
+        if self._stored != before:
+            self._lessons = {
+                kind: each
+                for kind, each in self._stored.items()
+                if still_holds(dict(each.makeup), self._setup.job)
+            }
+        return self._stored != before
 
     def before_retry(self) -> None:
         """Measures the data that the command names. A healthy job does not pay for that."""
@@ -40,12 +52,30 @@ class Memory:
     def need(self) -> Need:
         """The user's --min-free, or else what the job is known to need on each card."""
         options, reservation = self._setup.options, self._setup.reservation
-        if options.min_free or not self._lessons:
+        if not self._lessons:
             return Need(options.min_free or DEFAULT_MIN_FREE)
-        allowed = reservation.allowed()
-        count = min(reservation.request.count or len(allowed), len(allowed))
-        lessons = {card.key: self._lessons.get(card_kind([card] * count)) for card in allowed}
-        return Need(least_free={key: each.needed for key, each in lessons.items() if each and each.needed})
+        count = reservation.count(Need())
+        found = {card: self._lessons.get(card_kind([card] * count)) for card in reservation.allowed()}
+        lessons = {card: each for card, each in found.items() if each}
+        cramped = {card: each for card, each in lessons.items() if each.knobs and each.promised != EXACT}
+        strict = self._setup.ladder.fidelity != "any"
+        small = [card for card, each in lessons.items() if each.outgrown or (strict and card in cramped)]
+        return Need(
+            options.min_free or DEFAULT_MIN_FREE,
+            {card.key: each.needed for card, each in lessons.items() if each.needed and not options.min_free},
+            avoid=frozenset(card.key for card in cramped),
+            larger_than=max((card.total or 0 for card in small), default=0),
+        )
+
+    def outgrow(self, run: Run, traces: Traces) -> None:
+        """Tells later runs at once that the job does not fit the cards of its last attempt."""
+        cards = run.attempts[-1].cards
+        if is_alone(cards):
+            self.before_retry()
+            blank = Lesson(run.id, {}, (), {}, None, makeup_of(self._setup.job, traces, self._data))
+            self._file.write(
+                card_kind(cards), self._lessons.get(card_kind(cards), blank)._replace(outgrown=True)
+            )
 
     def recall(self, cards: Sequence[Card]) -> tuple[Settings, str]:
         """The settings to start at, and the run that they come from."""

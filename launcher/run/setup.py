@@ -1,9 +1,12 @@
 """Everything that is settled, and may be refused, before anything starts."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from launcher.command.containers import picks_by_number
 from launcher.discovery.plan import make_plan
 from launcher.errors import UserError
 from launcher.gpus.request import make_request
@@ -50,6 +53,12 @@ def set_up(options: Options, command: Sequence[str]) -> Setup:
     job = current_job(command)
     ladder = options.over(load_ladder(options.ladder, job.folder))
     plan = make_plan(ladder, job)
-    request = make_request(options.gpus, plan.gpus, plan.gpus_reason, job.env)
-    reservation = Reservation(request, Terms(options.wait, options.share, options.require_gpu), job.env)
-    return Setup(options, job, ladder, plan, reservation)
+    request = replace(make_request(options.gpus, plan, job.env), by_number=picks_by_number(job.argv))
+    terms = Terms(options.wait, options.share, options.require_gpu)
+    return Setup(options, job, ladder, plan, Reservation(request, terms, job.env, _label(job)))
+
+
+def _label(job: Job) -> str:
+    """Every user of the machine can read it, so it has none of the arguments."""
+    scripts = [word for word in job.argv if word.endswith((".py", ".sh")) and not re.search(r"[=\s]", word)]
+    return Path([*scripts, job.argv[0]][0]).name

@@ -7,8 +7,15 @@ if sys.platform == "win32":
     from launcher.system.windows.command import command_line
     from launcher.system.windows.descriptors import file_offsets, writes_include_sockets
     from launcher.system.windows.family import Family
-    from launcher.system.windows.host import inherited_environment, oom_kills, replace_file, state_folder
+    from launcher.system.windows.host import (
+        inherited_environment,
+        oom_kills,
+        pid_space,
+        replace_file,
+        state_folder,
+    )
     from launcher.system.windows.lease import Lease
+    from launcher.system.windows.post import Post
     from launcher.system.windows.signals import Signals
     from launcher.system.windows.streams import (
         is_broken_pipe,
@@ -24,10 +31,11 @@ else:
         command_line,
         inherited_environment,
         oom_kills,
+        pid_space,
         replace_file,
         state_folder,
     )
-    from launcher.system.posix.lease import Lease
+    from launcher.system.posix.lease import Lease, Post
     from launcher.system.posix.signals import Signals
     from launcher.system.posix.streams import is_broken_pipe, is_terminal, prepare_terminal, same_destination
 
@@ -35,6 +43,7 @@ __all__ = [
     "Channels",
     "Family",
     "Lease",
+    "Post",
     "Signals",
     "command_line",
     "file_offsets",
@@ -42,6 +51,7 @@ __all__ = [
     "is_broken_pipe",
     "is_terminal",
     "oom_kills",
+    "pid_space",
     "prepare_terminal",
     "replace_file",
     "same_destination",

@@ -28,13 +28,15 @@ class Census:
             with suppress(psutil.Error):
                 if process not in found and process.is_running():
                     found |= {process, *process.children(recursive=True)}
-        self._seen = {process for process in found - set(self._root) if _is_alive(process)}
+        self._seen = {process for process in found - set(self._root) if is_alive(process)}
         return sorted(self._seen, key=lambda process: process.pid)
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         # A zombie with threads is a process whose main thread alone has ended.
-        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
     except psutil.Error:
         return False

@@ -96,7 +96,7 @@ def test_tensorflow_1(lab, code, size):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("own", "expected"), [("", "0.5"), ("0.9", "0.5"), ("0.3", "0.3")])
+@pytest.mark.parametrize(("own", "expected"), [("", "0.5"), ("0.9", "0.5"), ("0.3", "0.3"), ("4.0", "4.0")])
 def test_jax_reads_the_cap(lab, own, expected):
     source = f"""
         import os, jax
@@ -116,10 +116,13 @@ def test_pytorch_is_capped_when_it_starts_cuda(lab):
         assert not torch.cuda.is_initialized()
         torch._C._cuda_init = lambda: None
         torch._C._cuda_getDeviceCount = torch.cuda.device_count = lambda: 2
-        torch._C._cuda_setMemoryFraction = lambda fraction, card: print(fraction, card)
+        current = [0]
+        torch._C._cuda_getDevice, torch._C._cuda_setDevice = lambda: current[-1], current.append
+        torch._C._cuda_setMemoryFraction = lambda share, card: print(share, card) or current.append(card)
         torch.cuda._cudart = object()
         torch.cuda._queued_calls[:] = [c for c in torch.cuda._queued_calls if c[0].__module__[:5] != "torch"]
         torch.cuda.init()
+        assert torch.cuda.current_device() == 0
         torch.cuda.set_per_process_memory_fraction(0.9, 1)
         torch.cuda.set_per_process_memory_fraction(0.2, device=0)
     """

@@ -15,7 +15,8 @@ def cards_of(lab):
 
 
 CHOICES = {
-    "most free memory": (["8192:6000", "8192:1000:90", "4096"], "1"),
+    "most free memory": (["8192:6000", "8192:1000", "4096"], "1"),
+    "idle before more memory": (["24576:14336:100", "8192", "8192"], "1"),
     "load breaks a tie": (["8192:0:80", "8192:10:5", "8192:0:40"], "1"),
     "lost": (["16384:0:0:lost", "4096"], "1"),
     "prohibited": (["16384:0:0:prohibited", "4096"], "1"),
@@ -130,8 +131,8 @@ def test_mistakes_in_the_environment_are_pointed_out(lab):
 
 
 def test_the_listing_marks_the_choice_and_the_hidden(lab):
-    lab.cards("2048", "4096:1024:30", "8192")
+    lab.cards("2048", "4096:1024:5", "8192")
     assert lab.run("gpus", env={"CUDA_VISIBLE_DEVICES": "0,1"}).out.splitlines()[1:] == [
-        "GPU 1 (Simulated GPU, 3.0 GiB of 4.0 GiB free, 30% load): a run would take this one",
+        "GPU 1 (Simulated GPU, 3.0 GiB of 4.0 GiB free, 5% load): a run would take this one",
         "GPU 2 (Simulated GPU, 8.0 GiB of 8.0 GiB free): hidden by CUDA_VISIBLE_DEVICES",
     ]

@@ -36,7 +36,7 @@ see(parser.parse_args().batch_size)
         ("accelerate launch --num_processes 3 train.py", 3),
         ("accelerate launch train.py", None),
         ("deepspeed --num_gpus=2 train.py", 2),
-        ("deepspeed --include localhost:2,3 train.py", None),
+        ("deepspeed --include localhost:2,3 train.py", 2),
         ("mpiexec -n 2 python train.py", 2),
         ("horovodrun -np 4 python train.py", 4),
         ("sh -c 'cd . && torchrun --nproc-per-node 2 train.py > log 2>&1'", 2),
@@ -113,7 +113,7 @@ def test_a_variable_that_env_sets(lab):
         ("nn.DataParallel(net)", "", None),
         ("@jax.pmap\ndef step(x): pass\nstep(1)", "", None),
         ("mp.spawn(work, nprocs=count)", "", None),
-        ("pl.Trainer(devices=2)", "", None),
+        ("pl.Trainer(devices=2)", "", 2),
         ("net.to('cuda:1')", "", None),
         ("tf.device('/gpu:1')", "", None),
         ("torch.cuda.set_device(2)", "", None),
@@ -122,7 +122,7 @@ def test_a_variable_that_env_sets(lab):
         ("parser.add_argument('--device', default='cuda:3')", "", None),
         ("", "--gpus 0,1", None),
         ("", "--device 1", None),
-        ("", "trainer.devices=4", None),
+        ("", "trainer.devices=4", 4),
         ("", "--num-gpus 2", 2),
         ("parser.add_argument('--device', default='cuda:3')", "--device cuda:0", 1),
         ("", "--gpus 1 --device 0", 1),
@@ -145,10 +145,3 @@ def test_a_batch_that_is_split_stays_divisible_by_the_cards(lab):
         see(batch_size, os.environ["CUDA_VISIBLE_DEVICES"])
     """
     assert retried(lab, source) == ["30 0,1,2", "6 0,1,2"]
-
-
-@pytest.mark.parametrize(
-    ("source", "keras"), [("import keras\nm.fit(x)", True), ("import sklearn\nm.fit(x)", False)]
-)
-def test_keras_is_noticed(lab, source, keras):
-    assert plan_of(lab, source).uses_keras is keras

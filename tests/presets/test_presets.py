@@ -177,6 +177,7 @@ def test_huggingface_keeps_the_effective_batch_and_checkpoints_last(lab):
             "batch=2 scale=0.5",
             ["batch=1 scale=0.5", "batch=1 scale=0.5 imgsz=480", "batch=1 scale=0.5 imgsz=320"],
         ),
+        ("batch=0.7 imgsz=32", [f"batch={size} imgsz=32" for size in (8, 4)]),
         ("batch=1 imgsz=416", ["batch=1 imgsz=288", "batch=1 imgsz=192"]),
     ],
 )
@@ -186,3 +187,10 @@ def test_ultralytics(lab, given, expected):
         given,
         *expected,
     ]
+
+
+def test_ultralytics_keeps_an_image_for_each_card(lab):
+    lab.cards("8192", "8192", "8192")
+    job = lab.job("print(sys.argv[2]); sys.exit(OOM)")
+    result = lab.run("--ladder", "ultralytics", "--", *job, "train", "batch=8", "device=0,1", "imgsz=32")
+    assert (lines(result), result.each("gpus")[0]) == (["batch=8", "batch=4", "batch=2"], ["0", "1"])

@@ -35,6 +35,16 @@ def test_it_runs_a_convolution(lab, environment):
     assert found["tensorflow"][1].endswith("ran a convolution on the CPU")
 
 
+@pytest.mark.slow
+def test_it_does_not_pass_a_pytorch_or_a_jax_without_cuda(lab):
+    lab.cards("8192")
+    code, found = doctor(lab, python_of("torch"))
+    assert code == 1
+    for topic in ("pytorch", "jax"):
+        assert found[topic][0] == "problem"
+        assert "does not use the GPU.\nIt was built without CUDA." in found[topic][1]
+
+
 @pytest.mark.tensorflow
 def test_it_names_a_mismatched_cudnn(lab):
     lab.cards("8192")

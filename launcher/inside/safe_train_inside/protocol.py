@@ -48,6 +48,7 @@ class Orders(Message):
     folder: str = ""  # where the command was typed
     earlier: str = ""  # a JSON file whose `written` has the files of earlier attempts
     stand_ins: "Sequence[str]" = ()  # variables that cap the memory only in case this code does not load
+    visible: str = ""  # CUDA_VISIBLE_DEVICES, as the launcher set it
     card_mib: int = 0  # 0 if unknown
     notes: str = ""  # the file to write them to
 
@@ -221,11 +222,13 @@ class Backup(Note):
 
 
 class Cards(Note):
-    """The cards as one process sees them when its framework starts."""
+    """The cards as one process sees them. Each replaces the one before it."""
 
     visible: "Optional[str]" = None  # CUDA_VISIBLE_DEVICES
     order: "Optional[str]" = None  # CUDA_DEVICE_ORDER
-    used: "Sequence[int]" = ()  # among the visible ones, those that it is known to use
+    frameworks: "Sequence[str]" = ()  # of torch, tensorflow and jax, those that it has imported
+    seen: "Sequence[str]" = ()  # the cards' UUIDs in hex, as CUDA shows them once it has been started
+    used: "Sequence[str]" = ()  # of those, the ones that it has opened
 
 
 _TOPICS = {topic.__name__.lower(): topic for topic in Note.__subclasses__()}

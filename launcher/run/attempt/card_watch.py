@@ -16,25 +16,31 @@ _RELEASE_SLACK = 128 * MIB
 
 
 class CardWatch:
-    def __init__(self, read: Callable[[], Sequence[Card]]) -> None:
-        self._read = read
+    def __init__(
+        self, cards: Sequence[Card] = (), refresh: Callable[[Card], Card] = lambda card: card
+    ) -> None:
+        self._refresh = refresh
         self._start = time.monotonic()
         self._interval = self._due = _FIRST_INTERVAL
-        self._before = list(read())
+        self._before: list[Card] = []
         self._ours: set[int] = set()
-        self.uses = [CardUse(card.id, card.key, card.name, card.total, card.free) for card in self._before]
-        self._note(self._before)
+        self.uses: list[CardUse] = []
+        self.follow(cards)
+
+    def follow(self, cards: Sequence[Card]) -> None:
+        """Watches these from now on. A new one is given as it was before the job began."""
+        kept = {card.key: (card, use) for card, use in zip(self._before, self.uses, strict=True)}
+        pairs = [kept.get(card.key) or (card, _first_use(card)) for card in cards]
+        self._before, self.uses[:] = [card for card, _ in pairs], [use for _, use in pairs]
+
+    def _read(self) -> list[Card]:
+        return [*map(self._refresh, self._before)]
 
     def sample(self) -> None:
         """Reads the cards if it is time to. Long attempts are read less often."""
         if self.uses and time.monotonic() - self._start >= self._due:
             self._note(self._read())
             self._due = time.monotonic() - self._start + self._interval
-
-    @property
-    def unused(self) -> bool:
-        """Whether the job was given cards, and none of its processes has been seen on them."""
-        return bool(self.uses) and not self._ours
 
     def busy(self) -> bool:
         return any((card.load or 0) >= _BUSY_LOAD for card in self._read())
@@ -73,3 +79,8 @@ class CardWatch:
             for use in self.uses:
                 pairs = (use.samples[index : index + 2] for index in range(0, len(use.samples), 2))
                 use.samples = [max(pair, key=lambda sample: sample[1]) for pair in pairs]
+
+
+def _first_use(card: Card) -> CardUse:
+    samples = [] if card.total is None or card.free is None else [(0, (card.total - card.free) // MIB)]
+    return CardUse(card.id, card.key, card.name, card.total, card.free, samples=samples)

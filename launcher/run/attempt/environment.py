@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from launcher.command.containers import variables
 from launcher.gpus.cards import Card
 from launcher.gpus.visible import GROWTH, ORDER, VISIBLE
 from launcher.inside.safe_train_inside.protocol import VARIABLE, write_orders
@@ -37,6 +38,7 @@ def attempt_environment(
         env.setdefault(ORDER, "PCI_BUS_ID")
     if visible is not None:
         env[VISIBLE] = visible
+        env |= variables(launch.argv, {name: env[name] for name in (VISIBLE, ORDER) if name in env})
     env |= {"SAFE_TRAIN_RUN": run_id, "SAFE_TRAIN_ATTEMPT": str(number), **launch.env}
     if orders := launch.orders:
         if fraction := orders.settings.get(MEMORY_FRACTION):
@@ -44,7 +46,7 @@ def attempt_environment(
             env |= stand_ins
             smallest = min((card.total or 0 for card in cards), default=0)
             orders = orders.but(stand_ins=list(stand_ins), card_mib=smallest // MIB)
-        env[VARIABLE] = write_orders(orders.but(notes=str(notes or "")))
+        env[VARIABLE] = write_orders(orders.but(notes=str(notes or ""), visible=env.get(VISIBLE, "")))
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE), env.get("PYTHONPATH")]))
     return env
 

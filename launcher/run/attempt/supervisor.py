@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from launcher.gpus.processes import describe_process
 from launcher.model.ladder import Limits
+from launcher.run.attempt.card_check import CardCheck
 from launcher.run.attempt.card_watch import CardWatch
 from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.watchdog import Ending, Observation, Watchdog, at_prompt
-from launcher.system import Family, Lease
+from launcher.system import Family
 from launcher.system.console import Console
 from launcher.system.events import Meaning
 from launcher.units import format_duration
@@ -39,6 +40,7 @@ class Watch(NamedTuple):
     require_gpu: bool
     heartbeat: Callable[[], None]  # called every tick
     inside: Inside | None = None
+    check: CardCheck | None = None
 
 
 class Supervisor:
@@ -53,13 +55,11 @@ class Supervisor:
         self._on_cpu_for = 0.0
         self._sweeping = False
 
-    def run(self, argv: Sequence[str], env: Mapping[str, str], leases: Sequence[Lease]) -> Family:
+    def run(self, argv: Sequence[str], env: Mapping[str, str]) -> Family:
         """Returns the finished family. Raises OSError if the command cannot be started."""
         wake, grace = self._interruption.signals.wake, self._limits.stop_grace
         try:
-            self._family = Family(
-                argv, env, outputs=self._relay.outputs, leases=leases, grace=grace, wake=wake
-            )
+            self._family = Family(argv, env, outputs=self._relay.outputs, grace=grace, wake=wake)
         finally:
             self._relay.start(on_end=wake)
         try:
@@ -116,7 +116,8 @@ class Supervisor:
         relay = self._relay
         with relay.scanner() as scanner:
             suspicion, fatal, fallback = scanner.suspicion, scanner.first_fatal, scanner.cpu_fallback
-        self._on_cpu_for = self._on_cpu_for + seconds if fallback and self._watch.cards.unused else 0
+        on_cpu = fallback and self._watch.check and self._watch.check.is_on_cpu(fallback.line)
+        self._on_cpu_for = self._on_cpu_for + seconds if on_cpu else 0
         if fallback and self._on_cpu_for >= _FALLBACK_PATIENCE:
             self._console.warn(cpu_fallback_warning(fallback.line), "cpu")
             if self._watch.require_gpu:
@@ -165,6 +166,12 @@ class Supervisor:
             members, now = family.members(), time.monotonic()
             if self._activity.busy(members, heartbeats_count=True):
                 worked_at = now
+            if members and self._watch.check:
+                with self._never_fatal():
+                    with self._relay.scanner() as scanner:
+                        fatal, fallback = scanner.first_fatal, scanner.cpu_fallback
+                    doubt = bool(fatal or (fallback and self._watch.require_gpu))
+                    self._watch.check.left_behind([member.pid for member in members], doubt)
             names = _names(members)
             if members and (now - worked_at >= grace or now >= give_up):
                 return self._console.say(f"Ending what the job left behind: {names}.")

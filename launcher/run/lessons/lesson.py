@@ -28,10 +28,15 @@ class Lesson(NamedTuple):
     makeup: Mapping[str, int | None] = {}  # see makeup.py
     typed: Mapping[str, Any] = {}  # what was seen of the training as typed
     promised: str | None = None  # the fidelity that these settings gave
+    outgrown: bool = False  # the job did not fit these cards without a change, and there were larger ones
 
 
 def card_kind(cards: Sequence[Card] | Sequence[CardUse]) -> str:
     return " + ".join(sorted(f"{card.name} {(card.total or 0) // MIB} MiB" for card in cards)) or "CPU"
+
+
+def is_alone(cards: Sequence[CardUse]) -> bool:
+    return (others_share(cards) or 0) <= _MOST_SHARED
 
 
 def teaches(run: Run) -> bool:
@@ -41,7 +46,7 @@ def teaches(run: Run) -> bool:
     return bool(failures) and all(
         each.kind is not Kind.HOST_OOM
         and card_kind(each.cards) == card_kind(last.cards)
-        and (others_share(each.cards) or 0) <= _MOST_SHARED
+        and is_alone(each.cards)
         for each in failures
     )
 

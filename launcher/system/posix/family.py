@@ -7,13 +7,14 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from launcher.system.events import Meaning, Received
-from launcher.system.posix.lease import Lease
+from launcher.system.posix.lease import trust
 from launcher.system.posix.signals import MEANINGS
 
 if sys.platform == "win32":
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from launcher.system.census import Census
 
 _HERE = Path(__file__).parent
+# It only waits, unless its input ends without a line. Its command line shares no word with ours.
+_UNDERSTUDY = 'read _ || exec "$PYTHON" "$SCRIPT" "$JOB" "$BORN_BY" "$GRACE"'
 
 
 class Family:
@@ -39,7 +42,6 @@ class Family:
         env: Mapping[str, str],
         *,
         outputs: tuple[int, int],
-        leases: Sequence[Lease],
         grace: float,
         wake: Callable[[], None],
     ) -> None:
@@ -52,7 +54,9 @@ class Family:
         self._line, theirs = socket.socketpair()
         self._reports = self._line.makefile(encoding="ascii")
         # The keeper holds the leases too, so a card stays taken until a dead launcher's job is gone.
-        copies = [os.dup(each) for lease in leases for each in lease.descriptors]
+        cue, self._curtain = os.pipe()
+        copies = [os.dup(trust()), os.dup(self._curtain)]
+        self._understudy: subprocess.Popen[bytes] | None = None
         # Blocked from birth, the keeper cannot die of a signal that is meant for the job.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, MEANINGS)
         try:
@@ -73,12 +77,16 @@ class Family:
             "argv": list(argv),
             "env": dict(env),
             "grace": grace,
-            "leases": copies,
+            "held": copies,
             "mask": [int(number) for number in mask],
             "ignored": [int(n) for n in MEANINGS if signal.getsignal(n) == signal.SIG_IGN],
             "path": [*sys.path, str(_HERE.parents[2])],
         }
-        self.pid = self._start(marshal.dumps(order))
+        try:
+            self.pid = self._start(marshal.dumps(order))
+            self._start_understudy(cue, grace)
+        finally:
+            os.close(cue)
         threading.Thread(target=self._listen, args=(wake,), daemon=True).start()
 
     def _start(self, order: bytes) -> int:
@@ -88,6 +96,21 @@ class Family:
             self.close()
             raise OSError(int(number), os.strerror(int(number)) if int(number) else "its keeper was killed")
         return int(number)
+
+    def _start_understudy(self, cue: int, grace: float) -> None:
+        """It holds the leases and ends the job, if we and the keeper are killed together."""
+        facts = {"PYTHON": sys.executable, "SCRIPT": _HERE / "understudy.py", "JOB": self.pid}
+        facts |= {"BORN_BY": time.time(), "GRACE": grace}
+        with suppress(OSError):
+            self._understudy = subprocess.Popen(
+                ["/bin/sh", "-c", _UNDERSTUDY],
+                env={**os.environ, **{name: str(value) for name, value in facts.items()}},
+                stdin=cue,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[trust()],
+                start_new_session=True,
+            )
 
     def _listen(self, wake: Callable[[], None]) -> None:
         verb = ""
@@ -155,6 +178,12 @@ class Family:
         if self._keeper.returncode is not None:
             self._reports.close()
             self._line.close()
+        with suppress(OSError):
+            os.write(self._curtain, b"\n")
+        os.close(self._curtain)
+        if self._understudy:
+            with suppress(subprocess.TimeoutExpired):
+                self._understudy.wait(1)
 
     def _order(self, verb: str, *numbers: float) -> None:
         with suppress(OSError):

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 
@@ -33,6 +34,14 @@ def command_line(argv: Sequence[str], env: Mapping[str, str]) -> Sequence[str]:
 
 def replace_file(draft: Path, path: Path) -> None:
     os.replace(draft, path)
+
+
+@cache
+def pid_space() -> int:
+    """Two processes mean the same by a process id only if they agree on this."""
+    with suppress(OSError):
+        return os.stat("/proc/self/ns/pid").st_ino
+    return 0
 
 
 def oom_kills() -> int | None:

@@ -189,7 +189,7 @@ def main(line: int) -> None:
         return None
     order = marshal.loads(data)
     sys.path[:] = order["path"]
-    for descriptor in (line, *order["leases"]):
+    for descriptor in (line, *order["held"]):
         os.set_inheritable(descriptor, False)
     adopts = adopt_orphans()
     try:
@@ -203,7 +203,8 @@ def main(line: int) -> None:
     for descriptor in (0, 1, 2):
         os.dup2(nothing, descriptor)
     tell(line, "started", job)
-    return Keeper(line, job, order["grace"], adopts).run()
+    Keeper(line, job, order["grace"], adopts).run()
+    return tell(order["held"][-1])  # the understudy may go
 
 
 if __name__ == "__main__":

@@ -1,38 +1,63 @@
-"""A name that one process of the machine holds, and that the kernel frees when it dies.
+"""Names that one process of the machine holds, and that the kernel frees when it dies.
 
-It is an abstract socket. With no file behind it there are no permissions to get wrong
+Each is an abstract socket. With no file behind it there are no permissions to get wrong
 between users, and no link that could turn taking a lease into a write elsewhere.
 """
 
 import errno
+import re
 import socket
 import struct
 import sys
 import threading
 from contextlib import suppress
+from functools import cache
+
+if sys.platform == "win32":
+    raise ImportError("This module is for POSIX.")
+
+_POSTED = re.compile(rb" @safe-train:(\S+)$", re.MULTILINE)
+_held: set[socket.socket] = set()
+
+
+class Post:
+    """A line of ASCII, without spaces and of up to 96 characters, that every user can read."""
+
+    def __init__(self, text: str) -> None:
+        self._socket = None
+        with suppress(OSError):
+            self._socket = _bind(f"\0safe-train:{text}")
+
+    @staticmethod
+    def all() -> set[str]:
+        found = set()
+        # The kernel lists a page at a time, and may skip a line if another socket closes in between.
+        for _ in range(2):
+            with suppress(OSError), open("/proc/net/unix", "rb") as listing:
+                found |= {text.decode("ascii", "replace") for text in _POSTED.findall(listing.read())}
+        return found
+
+    def release(self) -> None:
+        if self._socket:
+            _unbind(self._socket)
 
 
 class Lease:
     def __init__(self, listener: socket.socket | None) -> None:
         self._listener = listener
-        self.descriptors = [listener.fileno()] if listener else []
         if listener:
-            threading.Thread(target=_turn_away, args=(listener,), daemon=True).start()
+            listener.listen(128)
+            self._doorman = threading.Thread(target=_turn_away, args=(listener,), daemon=True)
+            self._doorman.start()
 
     @classmethod
     def take(cls, name: str) -> "Lease | None":
         """None if it is held."""
-        if sys.platform != "linux":  # macOS has no NVIDIA cards to share
-            return cls(None)
-        listener = socket.socket(socket.AF_UNIX)
         try:
-            listener.bind(_address(name))
-            listener.listen(128)
+            return cls(_bind(_address(name)))
         except OSError as error:
-            listener.close()
             # A sandbox that forbids sockets must not stop the training.
             return None if error.errno == errno.EADDRINUSE else cls(None)
-        return cls(listener)
 
     @staticmethod
     def holder(name: str) -> int | None:
@@ -54,7 +79,49 @@ class Lease:
             # Ends the blocked accept, which would keep the name taken.
             with suppress(OSError):
                 self._listener.shutdown(socket.SHUT_RDWR)
-            self._listener.close()
+            self._doorman.join(1)
+            _unbind(self._listener)
+
+
+def trust() -> int:
+    """A descriptor that keeps all our names held for as long as any process has a copy of it.
+
+    Their sockets lie in it as messages that nobody has read. So we can still give one up, or add one.
+    """
+    return _trust()[1].fileno()
+
+
+@cache
+def _trust() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+
+
+def _renew_trust() -> None:
+    with suppress(OSError):
+        _trust()[1].recv(1, socket.MSG_DONTWAIT)  # which closes what the message held
+    with suppress(OSError):
+        if _held:
+            socket.send_fds(_trust()[0], [b"."], [each.fileno() for each in _held])
+
+
+def _bind(address: str) -> socket.socket | None:
+    if sys.platform != "linux":  # macOS has no NVIDIA cards to share
+        return None
+    bound = socket.socket(socket.AF_UNIX)
+    try:
+        bound.bind(address)
+    except OSError:
+        bound.close()
+        raise
+    _held.add(bound)
+    _renew_trust()
+    return bound
+
+
+def _unbind(bound: socket.socket) -> None:
+    _held.discard(bound)
+    _renew_trust()
+    bound.close()
 
 
 def _address(name: str) -> str:

@@ -12,7 +12,6 @@ from launcher.system.events import Meaning, Received
 from launcher.system.windows import api
 from launcher.system.windows.command import command_line
 from launcher.system.windows.job_object import JobObject
-from launcher.system.windows.lease import Lease
 from launcher.system.windows.signals import CTRL_BREAK, hears_ctrl_c
 from launcher.system.windows.streams import UNICODE_OUTPUT, is_terminal
 
@@ -35,7 +34,7 @@ class Family:
     """`wake` is called, from another thread, whenever `exit_code` or `gone` changes.
 
     Raises OSError if the command cannot be run. A dead launcher's job is killed at once,
-    so nothing needs `grace`, or has to hold `leases` in the meantime.
+    so nothing needs `grace`, or has to hold the leases in the meantime.
     """
 
     def __init__(
@@ -44,7 +43,6 @@ class Family:
         env: Mapping[str, str],
         *,
         outputs: tuple[int, int],
-        leases: Sequence[Lease],
         grace: float,
         wake: Callable[[], None],
     ) -> None:

@@ -18,6 +18,10 @@ def inherited_environment() -> dict[str, str]:
     return dict(os.environ)
 
 
+def pid_space() -> int:
+    return 0
+
+
 def oom_kills() -> int | None:
     """Windows refuses memory, and never kills for it."""
     return 0

@@ -5,6 +5,7 @@ import inspect
 import os
 from typing import Any, Callable, Dict, NamedTuple
 
+from .. import notes
 from ..imports import after_import
 from ..patching import patch
 from ..protocol import Orders
@@ -13,6 +14,12 @@ from ..protocol import Orders
 class Cap(NamedTuple):
     fraction: float
     card_mib: int  # 0 if unknown
+
+    def over(self, own: float) -> float:
+        """A fraction above 1 asks for unified memory, which a cap would turn off."""
+        if own > 1:
+            notes.warn(f"The job keeps its own memory fraction of {own:g}, which means unified memory.")
+        return own if own > 1 else min(own, self.fraction)
 
 
 def install(orders: Orders) -> None:

@@ -4,9 +4,10 @@ from ..protocol import Orders
 
 
 def install(orders: Orders) -> None:
-    from . import children, files, process, sources
+    from . import cards, children, files, process, sources
 
     sources.install()
     files.install(orders.earlier)
+    cards.install(orders.visible or None)
     process.install()
     children.install()

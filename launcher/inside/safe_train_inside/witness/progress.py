@@ -7,7 +7,7 @@ import time
 
 from .. import notes
 from ..protocol import Progress, Training
-from . import memory, sources
+from . import cards, memory, sources
 
 _PAUSE = 2.0
 
@@ -46,6 +46,7 @@ def report() -> None:
     global _due
     _due = time.monotonic() + _PAUSE
     sources.report()
+    cards.report(trains=progress.steps > _sent[0].get("steps", 0))
     for index, note in enumerate((progress, training)):
         if vars(note) != _sent[index]:
             _sent[index] = dict(vars(note))

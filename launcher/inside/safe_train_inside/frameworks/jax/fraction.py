@@ -20,7 +20,7 @@ def install(orders: Orders) -> None:
 def _cap_jax(cap: Cap, _: Any = None) -> None:
     # JAX refuses both variables at once, and every version reads the second.
     asked = [os.environ.pop(name, "") for name in _VARIABLES]
-    os.environ[_VARIABLES[1]] = str(min(float(asked[0] or asked[1] or _DEFAULT), cap.fraction))
+    os.environ[_VARIABLES[1]] = str(cap.over(float(asked[0] or asked[1] or _DEFAULT)))
 
 
 def _cap_jax_backends(cap: Cap, module: Any) -> None:

@@ -20,8 +20,12 @@ def _cap_torch(cap: Cap, torch: Any) -> None:
         # Capping a card may open it, so a rank keeps to its own.
         rank = os.environ.get("LOCAL_RANK", "")
         cards = range(cuda.device_count())
+        # Some versions make the capped card the current one.
+        current = cuda.current_device()
         for card in [int(rank)] if rank.isdigit() and int(rank) in cards else cards:
             set_fraction(float(cap.fraction), card)
+        if cuda.current_device() != current:
+            cuda.set_device(current)
 
     # Run when the job first uses CUDA. Starting CUDA any earlier would break forked workers.
     cuda._lazy_call(cap_cards)

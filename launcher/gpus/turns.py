@@ -1,0 +1,36 @@
+"""Whose turn it is, among the launchers that wait. It is pure.
+
+The earlier goes first. A later one may take a card only while the earlier would have to wait anyway.
+So nobody waits for longer than the jobs that came before, and one more.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from launcher.gpus.choice import Seat, ranked
+
+
+class Waiter(NamedTuple):
+    pid: int
+    ticket: int
+    gpus: int
+    share: bool
+    sizes: Mapping[str, int]  # the cards that could serve it, and the free memory that it needs on each
+    label: str = ""
+
+
+def kept_cards(seats: Sequence[Seat], waiters: Sequence[Waiter]) -> dict[str, Waiter]:
+    """The cards that a newcomer must leave alone, and for whom."""
+    kept: dict[str, Waiter] = {}
+    for waiter in sorted(waiters, key=lambda each: each.ticket):
+        left = [seat for seat in seats if seat.card.key not in kept and seat.card.key in waiter.sizes]
+        ready = [card.key for card in ranked(left, waiter.sizes, waiter.share)]
+        due = {*ready, *(seat.card.key for seat in left if _only_overtaken(seat, waiter))}
+        if len(due) >= waiter.gpus:
+            kept |= dict.fromkeys(ready[: waiter.gpus] if len(ready) >= waiter.gpus else due, waiter)
+    return kept
+
+
+def _only_overtaken(seat: Seat, waiter: Waiter) -> bool:
+    later = [hold.ticket > waiter.ticket for hold in seat.holds]
+    return any(later) and (waiter.share or all(later))
