@@ -10,5 +10,7 @@ ladder:
   - offload: true
   - recompute: true
   - {micro_batches: double, repeat: true}
+  # Each of a loader's workers takes the machine's own memory.
+  - {loader_workers: halve, repeat: true}
   # Only then another experiment.
   - {batch_size: halve, repeat: true}

@@ -64,7 +64,7 @@ def next_steps(attempts: Sequence[Attempt], ladder: Ladder, plan: Plan, dropped:
         return "Run the part that died by itself under safe-train, or make each a job with `queue add`."
     if leak(last):
         return "Look for tensors that are kept from step to step, such as `total += loss` without `.item()`."
-    if last.kind is not Kind.GPU_OOM:
+    if last.kind is not Kind.GPU_OOM or last.outlook:
         return last.advice
     if last.phase == "evaluation" and last.steps:
         return "Evaluate or predict on a part of the data at a time, or with a smaller batch of its own."
@@ -76,7 +76,7 @@ def next_steps(attempts: Sequence[Attempt], ladder: Ladder, plan: Plan, dropped:
     if ladder.fidelity != "any":
         return "A card with more memory, or --fidelity any, which allows a smaller batch."
     knobs = [each.position.knobs for each in attempts if each.kind is Kind.GPU_OOM]
-    sizes = {(each.get(BATCH_SIZE), *(v for n, v in each.items() if remedy(n).condition)) for each in knobs}
+    sizes = {(each.get(BATCH_SIZE), *(v for n, v in each.items() if remedy(n).slices)) for each in knobs}
     if BATCH_SIZE in plan.missing and len(sizes) == 1:
         return plan.missing[BATCH_SIZE]
     steps = "a card with more memory, a smaller model or mixed precision"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from launcher.decision.crowding import room_to_regain
 from launcher.decision.leaks import leak
+from launcher.decision.outlook import stayed
 from launcher.decision.steps import leaves_room_outside, promise_of, served_kinds, take
 from launcher.decision.trials import finished_trials
 from launcher.inside.safe_train_inside.protocol import Applied, Died
@@ -33,6 +34,8 @@ _PASS_THROUGH = (
     "process.py",
     "dispatch.py",
     "module_calls.py",
+    "loaders.py",
+    "parsers.py",
 )
 _NOT_OURS = ("KeyboardInterrupt", "SystemExit")
 
@@ -69,6 +72,8 @@ def decide(
         decision = Stop(f"A part of the command failed, and a retry would redo {count} that had finished.")
     elif kind in (Kind.GPU_BUSY, Kind.GPU_FAULT):
         decision = _move(attempts, kind, situation)
+    elif reason := stayed(attempts):
+        decision = Stop(reason)
     else:
         decision = _descend(attempts, kind, situation)
     if isinstance(decision, Retry) and sum(each.kind is not Kind.NONE for each in attempts) >= max_attempts:

@@ -1,7 +1,7 @@
 """Finds the batch size and the script's own accumulation."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from launcher.discovery.choice import Candidate, NotFound, agreed, candidates, tiers
@@ -20,6 +20,8 @@ from launcher.discovery.setting import Distance, Interest, Origin, Setting
 from launcher.discovery.survey import Survey
 from launcher.model.job import Binding, Knob
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE
+from launcher.settings.constants import ParsedValue, PassedValue, SourceValue
+from launcher.settings.places import Arg, Flag
 from launcher.units import parse_number
 
 _TAKER = re.compile(
@@ -33,19 +35,15 @@ _SAYS_TOTAL = re.compile(r"(total|global) (mini-?)?batch|all gpus", re.IGNORECAS
 _MOST_FALLBACKS = 2
 
 
-def find_batch(survey: Survey) -> Knob:
-    """Raises NotFound."""
+def find_batch(survey: Survey, sizes: Collection[int] = ()) -> Knob:
+    """With `sizes`, only a setting that accounts for one of those batches is taken. Raises NotFound."""
     if darknet := _darknet(survey):
         return Knob(BATCH_SIZE, (), (darknet[0].count or 1) // (darknet[1].count or 1))
-    named = [each for each in survey.settings if is_batch(each.name) or _is_described(each, survey)]
-    pool = candidates(named, survey.uses(Interest(is_batch, lambda name: bool(_TAKER.fullmatch(name)))))
-    # The 32 of `config.get("batch_size", 32)` is of no use if the config has a value of its own.
-    pool = [
-        each for each in pool if _is_plausible(each) and not (each.setting.sometimes and survey.misses_config)
-    ]
+    pool = _batches(survey, sizes)
     main = [each for each in pool if each.role is not Role.EVALUATION]
-    if not main and role_of(survey.program.script.stem if survey.program.script else "") is Role.EVALUATION:
+    if not main and survey.only_evaluates:
         main = pool
+    main = _accounting_for(sizes, main, survey)
     if not main:
         near = [
             each
@@ -55,7 +53,10 @@ def find_batch(survey: Survey) -> Knob:
         raise NotFound("", near)
     first, *others = _in_order(main)
     chosen = _choose(first)
-    bindings = chosen + [each for each in pool if each not in main and _goes_along(each, chosen[0])]
+    if share := _share_of_a_pass(chosen[0], survey, sizes):
+        return Knob(BATCH_SIZE, (), share, spans_gpus=_spans_gpus(chosen[0], survey))
+    evaluations = [each for each in pool if each.role is Role.EVALUATION and each not in main]
+    bindings = chosen + [each for each in evaluations if _goes_along(each, chosen[0])]
     return Knob(
         BATCH_SIZE,
         _bindings(bindings),
@@ -65,12 +66,78 @@ def find_batch(survey: Survey) -> Knob:
     )
 
 
-def find_accumulation(survey: Survey) -> Knob:
+def find_evaluation_batch(survey: Survey, sizes: Collection[int]) -> tuple[Binding, ...]:
+    """Settings that no training shares. Raises NotFound."""
+    pool = [each for each in _batches(survey, sizes) if each.setting.count and not each.setting.obstacle]
+    pool = [each for each in pool if each.setting.distance is not Distance.FAR]
+    pool = [each for each in pool if each.role is Role.EVALUATION or _is_private(each.setting, survey)]
+    pool = [each for each in pool if each.setting.count in sizes or not sizes]
+    if not pool:
+        raise NotFound
+    return _bindings(tiers(pool)[0])
+
+
+def _is_private(setting: Setting, survey: Survey) -> bool:
+    """Whether only a program like eval.py has it. A module or a config may be the training's too."""
+    place = setting.place
+    own = place.path == survey.program.script if isinstance(place, SourceValue) else False
+    return survey.only_evaluates and (own or isinstance(place, ParsedValue | PassedValue | Flag | Arg))
+
+
+def _batches(survey: Survey, sizes: Collection[int]) -> list[Candidate]:
+    named = [
+        each
+        for each in survey.settings
+        if is_batch(each.name) or _is_described(each, survey) or (each.count in sizes and _may_be_batch(each))
+    ]
+    pool = candidates(named, survey.uses(Interest(is_batch, lambda name: bool(_TAKER.fullmatch(name)))))
+    # The 32 of `config.get("batch_size", 32)` is of no use if the config has a value of its own.
+    return [
+        each for each in pool if _is_plausible(each) and not (each.setting.sometimes and survey.misses_config)
+    ]
+
+
+def _may_be_batch(setting: Setting) -> bool:
+    """Equal values alone prove nothing: the epochs may be as many as the examples in a batch."""
+    parts = words(setting.name)
+    sized = hints_at_batch(setting.name) and "size" in parts and "per" not in parts
+    return sized or bool(_SAYS_BATCH.match(setting.help))
+
+
+def _accounting_for(sizes: Collection[int], pool: list[Candidate], survey: Survey) -> list[Candidate]:
+    """A script may share its batch among its cards, or give each card that many."""
+    if not sizes:
+        return pool
+    cards = survey.seen.cards if survey.seen else 1
+    wholes = {whole for size in sizes for whole in (size, size * cards, size / cards)}
+
+    def is_shared_out(each: Candidate) -> bool:
+        count = each.setting.count or 0
+        return bool(count) and any(use.divided for use in each.uses) and any(count % s == 0 for s in sizes)
+
+    return [each for each in pool if each.setting.count in wholes or is_shared_out(each)]
+
+
+def _share_of_a_pass(batch: Candidate, survey: Survey, sizes: Collection[int]) -> int | None:
+    """Where the script divides its batch by its accumulation, only the accumulation need rise."""
+    if any(use.divided and not use.aside for use in batch.uses):
+        with suppress(NotFound):
+            whole, passes = batch.setting.count or 1, _accumulation(survey).start
+            if isinstance(passes, int) and whole % passes == 0 and (passes == 1 or whole not in sizes):
+                return whole // passes
+    return None
+
+
+def find_accumulation(survey: Survey, batch: Knob | None) -> Knob:
     """Raises NotFound."""
     if darknet := _darknet(survey):
         return Knob(ACCUMULATION, (Binding(darknet[1].place, darknet[1].text),), darknet[1].count)
-    if survey.traits.derives_accumulation:
+    if survey.traits.derives_accumulation and (batch is None or batch.bindings):
         raise NotFound
+    return _accumulation(survey)
+
+
+def _accumulation(survey: Survey) -> Knob:
     named = [each for each in survey.settings if is_accumulation(each.name)]
     pool = candidates(named, survey.uses(Interest(is_accumulation)))
     pool = [each for each in pool if each.role is not Role.EVALUATION and _is_plausible(each)]

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from launcher.command.program import Program
+from launcher.discovery.names import squeezed
 from launcher.discovery.option import option_for
 from launcher.discovery.setting import Origin
 from launcher.discovery.survey import Survey
 from launcher.errors import UserError, did_you_mean
 from launcher.model.job import Binding, Job, Place
 from launcher.model.ladder import Declaration
+from launcher.settings.constants import ParsedValue, PassedValue
 from launcher.settings.places import Arg, Flag, Variable
 
 Found = tuple[Place, str | None]
@@ -23,7 +25,8 @@ def bind_words(
         found = _flag(declaration, job, program, survey, single)
     elif declaration.channel == "arg":
         place = Arg(target, program.word)
-        found = _known(place, place.read(job.argv), survey)
+        passed = [(s.place, s.text) for s in survey.settings if getattr(s.place, "flag", "") == target]
+        found = _known(place, place.read(job.argv), survey) or next(iter(passed), None)
     else:
         found = _known(Variable(target), program.assigned.get(target, job.env.get(target)), survey)
     if found is None:
@@ -43,7 +46,9 @@ def _known(place: Arg | Variable, text: str | None, survey: Survey) -> Found | N
 def _flag(declaration: Declaration, job: Job, program: Program, survey: Survey, single: bool) -> Found | None:
     flag = declaration.target
     option = option_for(flag, survey.options)
-    own = [each for each in survey.settings if option and ".".join(each.path) == option.name]
+    name = squeezed(option.name if option else flag)
+    own = [each for each in survey.settings if option or isinstance(each.place, ParsedValue | PassedValue)]
+    own = [each for each in own if squeezed(".".join(each.path)) == name]
     # Under any of its spellings, and through a shell script.
     for setting in own:
         if setting.origin is Origin.TYPED and not setting.obstacle:

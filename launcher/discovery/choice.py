@@ -79,6 +79,7 @@ def _nearness(candidate: Candidate) -> int:
 
 _MERITS: tuple[Callable[[Candidate], int], ...] = (
     lambda each: each.trains,
+    lambda each: each.setting.asked,
     lambda each: not all(use.aside for use in each.uses),
     lambda each: each.direct and not each.setting.inline,
     _nearness,

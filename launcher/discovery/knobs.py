@@ -1,9 +1,9 @@
 """Settles each knob: from its declarations if they bind anything, else by discovery."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from launcher.command.program import Program
-from launcher.discovery.batch import find_accumulation, find_batch, is_whole_batch
+from launcher.discovery.batch import find_accumulation, is_whole_batch
 from launcher.discovery.bind_words import bind_words
 from launcher.discovery.choice import NotFound
 from launcher.discovery.scale import find_named, find_scale
@@ -12,12 +12,12 @@ from launcher.errors import UserError
 from launcher.model.job import Binding, Job, Knob
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, INPUT_SCALE, Declaration, Ladder
 from launcher.settings.amounts import has_number
-from launcher.settings.places import Variable
+from launcher.settings.places import Arg, Flag, Variable
 from launcher.units import parse_number
 
 
 def declared_knob(name: str, ladder: Ladder, job: Job, program: Program, survey: Survey) -> Knob | None:
-    """None if the declarations bind nothing. Raises UserError."""
+    """None if the declarations bind nothing. Raises UserError, or NotFound if they are out of reach."""
     declarations = [each for each in ladder.knobs.get(name, ()) if each.channel]
     single = name in (BATCH_SIZE, ACCUMULATION)
     pairs = [
@@ -26,6 +26,9 @@ def declared_knob(name: str, ladder: Ladder, job: Job, program: Program, survey:
     if not pairs:
         return None
     bindings = tuple(dict.fromkeys(binding for _, binding in pairs))
+    place = bindings[0].place
+    if isinstance(place, Flag | Arg) and survey.swallows_arguments and place.read(job.argv) is None:
+        raise NotFound(f"{survey.swallows_arguments} does not pass {place} on")
     given = next((each.start for each in ladder.knobs[name] if each.start and not each.channel), None)
     original = given or bindings[0].original
     number = parse_number(original or "")
@@ -49,8 +52,10 @@ def declared_knob(name: str, ladder: Ladder, job: Job, program: Program, survey:
     return Knob(name, bindings, original if number is None else number, spans_gpus=spans)
 
 
-def discovered_knob(name: str, survey: Survey) -> Knob:
-    """Raises NotFound."""
+def discovered_knob(
+    name: str, survey: Survey, find_batch: Callable[[Survey], Knob], batch: Knob | None
+) -> Knob:
+    """`batch` is the batch's knob, once that is settled. Raises NotFound."""
     variable = f"SAFE_TRAIN_{name.upper()}"
     default = next((each.text for each in survey.settings if each.name == variable and each.text), None)
     try:
@@ -58,7 +63,7 @@ def discovered_knob(name: str, survey: Survey) -> Knob:
             return find_batch(survey)
         if not survey.mentions(variable):
             if name == ACCUMULATION:
-                return find_accumulation(survey)
+                return find_accumulation(survey, batch)
             return find_scale(survey) if name == INPUT_SCALE else find_named(name, survey)
     except NotFound:
         if not survey.mentions(variable):

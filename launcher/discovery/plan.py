@@ -3,7 +3,7 @@
 from launcher.command.program import Program, locate
 from launcher.discovery.missing import not_found
 from launcher.model.job import Job, Plan
-from launcher.model.ladder import Ladder
+from launcher.model.ladder import LOADER_WORKERS, Ladder
 from launcher.remedies.table import remedy
 
 
@@ -15,7 +15,7 @@ def make_plan(ladder: Ladder, job: Job) -> Plan:
     except (OSError, ValueError):
         program = Program(job.folder, job.argv[1:], job.argv[0])
     if len(job.argv) == 1 and not (program.script or program.shell or ladder.knobs):
-        return Plan(missing={name: not_found(name) for name in names})
+        return Plan(missing={name: not_found(name) for name in names if name != LOADER_WORKERS})
     from launcher.discovery.discover import discover
 
     return discover(names, ladder, job, program)

@@ -39,6 +39,7 @@ class Setting:
     obstacle: str = ""  # why it cannot be changed, if so
     sometimes: bool = field(default=False, compare=False)  # in a branch, or after `or`
     inline: bool = field(default=False, compare=False)  # a number written into a call
+    asked: int = field(default=0, compare=False)  # how far the command names its file and its section
     distance: Distance = field(default=Distance.SCRIPT, compare=False)
 
     @property
@@ -65,6 +66,7 @@ class Use:
     direct: bool  # a library call such as DataLoader takes it
     aside: bool = False  # it is only printed
     multiplied: bool = False  # on the way, as a batch for each card is
+    divided: bool = False  # on the way, by the accumulation
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Collects every setting of a job, from its command, its source and its configs."""
 
-from collections.abc import Iterable, Iterator
+import os
+import re
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,10 @@ from launcher.command.files import read_start, resolved, shown
 from launcher.command.program import Program, program_name
 from launcher.command.shell import find_call
 from launcher.discovery.config_files import Records, config_at, is_input, named_configs
+from launcher.discovery.names import Role, role_of
+from launcher.discovery.observed import failed_program, from_inside, opened_settings, with_parsed
 from launcher.discovery.option import Option, Position
+from launcher.discovery.seen import Seen
 from launcher.discovery.setting import Interest, Origin, Setting, Use
 from launcher.discovery.traits import Traits
 from launcher.discovery.typed import (
@@ -27,8 +31,9 @@ if TYPE_CHECKING:
 
 
 class Survey:
-    def __init__(self, job: Job, outer: Program, files: bool = True) -> None:
-        """Without `files` no config is opened."""
+    def __init__(self, job: Job, outer: Program, files: bool = True, seen: Seen | None = None) -> None:
+        """Without `files` no config is opened. With `seen` it is about the program that failed."""
+        self.seen = seen
         self.warnings: list[str] = []
         self._job, self._outer = job, outer
         self._call = find_call(outer, job) if outer.shell else None
@@ -36,10 +41,15 @@ class Survey:
         self.launched_on = outer.gpus or self.program.gpus
         # Whether words that are added to the command reach the script.
         self._open = not self._call or self._call.forwards
+        failed = failed_program(seen, job) if seen else self.program
+        # Whether the command starts it in a way that could not be read.
+        self._inner = bool(failed.word) and not _is_same(failed, self.program)
+        if self._inner:
+            self.program, self._call, self._open = failed, None, False
         self._reading = self._read_script()
         self.traits = self._reading.traits if self._reading else Traits()
         self.options = self._reading.options if self._reading else []
-        self._shelf = Records()
+        self._records = Records()
         typed = self._typed()
         by_key = {".".join(setting.path): setting for setting in typed}
         untyped = [option for option in self.options if option.name not in by_key and option.width != 0]
@@ -47,12 +57,29 @@ class Survey:
             [*typed, *self._defaults(untyped), *self._configs(untyped, by_key)] if files else typed
         )
         self.settings += self._reading.variables if self._reading else []
-        self.warnings += self._shelf.warnings
+        if seen:
+            opened = opened_settings(seen, self._records, self.sources)
+            self.settings = with_parsed([*self.settings, *opened], seen, self.program, self._inner)
+        self.warnings += self._records.warnings
+
+    @property
+    def only_evaluates(self) -> bool:
+        """Whether the program is one like eval.py."""
+        named = role_of(self.program.script.stem if self.program.script else "") is Role.EVALUATION
+        return not self.seen.trains and (named or self.seen.follows_training) if self.seen else named
+
+    @property
+    def swallows_arguments(self) -> str:
+        """The command's program, if words that are added to the command would go no further."""
+        outer = self._outer
+        if outer.shell is not None and not re.search(r"\$\{?[@*1-9]|getopts", outer.shell):
+            return outer.word if outer.shell_file else "the shell"
+        return outer.word if program_name(outer.word) == "make" else ""
 
     @property
     def sources(self) -> tuple[Path, ...]:
         modules = self._reading.project.texts if self._reading else ()
-        paths = (self._outer.shell_file, self.program.script, *modules, *self._shelf.files)
+        paths = (self._outer.shell_file, self.program.script, *modules, *self._records.files)
         return tuple(dict.fromkeys(filter(None, paths)))
 
     @property
@@ -62,11 +89,11 @@ class Survey:
     @property
     def misses_config(self) -> bool:
         """Whether the script loads a config that was not found."""
-        return self.traits.loads_config and not any(self._shelf.files.values())
+        return self.traits.loads_config and not any(self._records.files.values())
 
     def uses(self, interest: Interest) -> list[Use]:
         # The script may take a setting from sys.argv by its position.
-        words = [] if self._call else positional_settings(self.program)
+        words = [] if self._call or self._inner else positional_settings(self.program)
         try:
             return self._reading.uses(interest, [*self.settings, *words]) if self._reading else []
         except (RecursionError, TimeoutError):
@@ -99,11 +126,8 @@ class Survey:
         typed = typed_settings(self.program, self.options)
         if self._call:
             return [through_shell(each, self._call, self._outer, self.options) for each in typed]
-        names = self._reading.positionals() if self._reading else []
-        leading = takewhile(
-            lambda each: not (each.text or "").startswith("-"), positional_settings(self.program)
-        )
-        typed += [replace(each, path=(name,)) for each, name in zip(leading, names, strict=False)]
+        if self._inner:
+            return [from_inside(each, self.program) for each in typed]
         inline = self._outer.shell if not self._outer.shell_file else None
         return typed + shell_text_settings(inline or "")
 
@@ -126,7 +150,7 @@ class Survey:
         return self.program._replace(args=tuple(b" ".join(texts).decode(errors="replace").split()))
 
     def _configs(self, untyped: list[Option], typed: dict[str, Setting]) -> Iterator[Setting]:
-        program, records = self.program, self._shelf
+        program, records = self.program, self._records
         if application := self._reading.hydra() if self._reading else None:
             from launcher.discovery.hydra import hydra_settings
 
@@ -142,22 +166,25 @@ class Survey:
             if is_input(each.name)
         ]
         yield from records.settings([*filter(None, defaults), *named_configs(program)], Origin.NAMED_CONFIG)
-        for path in self._configs_in_source(untyped, typed.values()):
+        for path in self._configs_in_source():
             if path not in records.files and config_at(program.folder, str(path), ""):
                 yield from records.settings([path], Origin.OTHER_CONFIG)
 
-    def _configs_in_source(self, untyped: list[Option], typed: Iterable[Setting]) -> Iterator[Path]:
+    def _configs_in_source(self) -> Iterator[Path]:
         if self._reading:
             from launcher.discovery.source.config_paths import config_paths
 
-            values = {each.name: each.default for each in untyped} | {s.name: s.text for s in typed}
-            flags = {name: text for name, text in values.items() if text and is_input(name)}
-            yield from config_paths(self._reading.project, self.program.folder, flags)
+            yield from config_paths(self._reading.project, self.program.folder)
 
     def _yolo_defaults(self, script: Path) -> Iterator[Setting]:
         """Ultralytics takes any key of its packaged default.yaml as `key=value`."""
         path = script.with_name("default.yaml")
         if not any(word.startswith("cfg=") for word in self.program.args):
-            for entry in self._shelf.entries(path):
+            for entry in self._records.entries(path):
                 place = Arg(entry.key, self._outer.word, f"{shown(path, self._job.folder)}:{entry.line}")
                 yield Setting((entry.key,), entry.text, place, Origin.NAMED_CONFIG)
+
+
+def _is_same(one: Program, other: Program) -> bool:
+    scripts = [each.script and os.path.realpath(each.script) for each in (one, other)]
+    return one is other or (bool(scripts[0]) and scripts[0] == scripts[1])

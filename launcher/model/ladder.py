@@ -12,6 +12,8 @@ INPUT_SCALE = "input_scale"
 MEMORY_FRACTION = "memory_fraction"
 # The evaluation's own batch. No rung names it: a batch_size rung lowers it when the evaluation failed.
 EVALUATION_BATCH = "evaluation_batch_size"
+# The workers of PyTorch's DataLoader. Without a binding they are set at the loader.
+LOADER_WORKERS = "loader_workers"
 # The script's own gradient accumulation. No rung sets it: it rises as the batch falls.
 ACCUMULATION = "accumulation"
 

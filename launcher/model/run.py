@@ -53,6 +53,7 @@ class Attempt:
     recoveries: list[dict[str, Any]] = field(default_factory=list)  # the remedies applied in place
     watched: bool | None = None  # whether the hooks reached the job; None if they were off
     phase: str | None = None  # where it failed: setup, training or evaluation
+    outlook: str = ""  # see decision/outlook.py
 
     def noted(self, *topics: type[N]) -> list[N]:
         return [note for note in map(read_note, self.notes) if isinstance(note, topics)]

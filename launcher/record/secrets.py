@@ -74,6 +74,8 @@ def secret_values(argv: Sequence[str], env: Mapping[str, str]) -> list[str]:
 def scrub(text: Any, secrets: Sequence[str]) -> Any:
     """Masks the secrets, and what is plainly another, in a text or in every text of a list or mapping."""
     if isinstance(text, dict):
+        if isinstance(text.get("arguments"), list):  # of a process that the job started
+            text = {**text, "arguments": mask_command([*map(str, text["arguments"])])}
         return {
             name: MASK if isinstance(value, str) and is_secret(str(name), value) else scrub(value, secrets)
             for name, value in text.items()

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from launcher.inside.safe_train_inside.protocol import (
     Died,
+    Given,
     Training,
 )
 from launcher.model.fidelity import CHANGED, EQUIVALENT, UNVERIFIED, Caveat
@@ -43,6 +44,8 @@ def review_batch(settings: Settings, situation: Situation) -> Review | None:
 
 def _unchanged_rows(knob: Knob, settings: Settings, attempts: Sequence[Attempt]) -> str:
     first, last = attempts[0], attempts[-1]
+    if any(sum(each["call"] == "fit" for each in note.loaders) > 1 for note in last.noted(Given)):
+        return ""  # the two may have failed in different fits
     if first.training.batch and last.training.batch and BATCH_SIZE not in first.position.knobs:
         same = first.training.batch == last.training.batch != settings.knobs[BATCH_SIZE]
         return f"the job still trains on {last.training.batch} examples at a time" * same

@@ -28,8 +28,10 @@ class BatchSize(Remedy):
         return values.percent(self.name, text) or values.count(self.name, text, also)
 
     def step(self, change: Change, settings: Settings, situation: Situation) -> dict[str, Value]:
-        if situation.in_evaluation and EVALUATION_BATCH in situation.plan.knobs:
+        if _is_for_evaluation(settings, situation):
             return EvaluationBatch().step(change, settings, situation)
+        if situation.in_evaluation and EVALUATION_BATCH in situation.plan.missing:
+            raise NoChange(situation.plan.missing[EVALUATION_BATCH])
         knob = situation.knob(self.name)
         current = settings.knobs.get(self.name, knob.start)
         step = lcm(knob.multiple_of or 1, situation.gpus if knob.spans_gpus else 1)
@@ -88,8 +90,24 @@ class EvaluationBatch(Remedy):
         return {self.name: batch}
 
     def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
-        text = "Only the evaluation's batch was lowered. A score that is averaged over batches may differ."
+        before, after = typed.batch, attempt.training.batch
+        if before and after and before != after and BATCH_SIZE not in attempt.position.knobs:
+            return [
+                Caveat(CHANGED, f"The training shares the evaluation's batch: it saw {after}, not {before}.")
+            ]
+        text = "The evaluation's own batch was lowered. A score that is averaged over batches may differ."
         return [Caveat(self.fidelity, text)]
+
+
+def _is_for_evaluation(settings: Settings, situation: Situation) -> bool:
+    knob = situation.plan.knobs.get(EVALUATION_BATCH)
+    if knob is None:
+        return False
+    current = int(settings.knobs.get(EVALUATION_BATCH, knob.start) or 1)
+    if not situation.attempts:
+        return int(situation.learned.get(EVALUATION_BATCH, current)) < current
+    ignored = (situation.attempts[-1].training.evaluation_batch or 0) > current
+    return situation.in_evaluation and not (ignored and EVALUATION_BATCH in settings.knobs)
 
 
 def _lowered(change: Change, knob: Knob, current: Value | None, least: int, step: int) -> int:

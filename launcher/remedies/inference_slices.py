@@ -5,5 +5,6 @@ from launcher.remedies.in_job import InJob
 
 class InferenceSlices(InJob):
     name = "inference_slices"
+    slices = True
     phases = ("evaluation", "setup", None)
     words = "The evaluation was run in pieces, and their outputs were joined."

@@ -26,7 +26,7 @@ _SMALL_SLICE = 4
 
 class MicroBatches(InJob):
     name = NAME
-    counted = may_fall_short = True
+    counted = slices = may_fall_short = True
     condition = "for a step of Keras, Trainer or Lightning"
     phases = (*InJob.phases, "evaluation")
     words = "The effective batch was kept: each was computed in slices, with one update."

@@ -60,6 +60,7 @@ class Remedy(ABC):
     bound = True  # it lives in the job's flags, configs or source; otherwise code in inside/ applies it
     counted = True  # it takes `halve` and `double`
     in_place = False  # the code inside the job may apply it without a restart
+    slices = False  # the model is given fewer examples at a time
     fidelity = CHANGED  # at best
     may_fall_short = False  # of that, for some models
     neutral = False  # for records that have no fidelity: it did not count as another experiment

@@ -3,6 +3,7 @@
 from launcher.remedies.batch_size import BatchSize, EvaluationBatch
 from launcher.remedies.inference_slices import InferenceSlices
 from launcher.remedies.input_scale import InputScale
+from launcher.remedies.loader_workers import LoaderWorkers
 from launcher.remedies.memory_fraction import MemoryFraction
 from launcher.remedies.micro_batches import MicroBatches
 from launcher.remedies.offload import Offload
@@ -18,6 +19,7 @@ REMEDIES = {
         Offload(),
         Recompute(),
         MicroBatches(),
+        LoaderWorkers(),
         BatchSize(),
         InputScale(),
     )

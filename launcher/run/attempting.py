@@ -102,7 +102,7 @@ class Attempter:
                 f"safe-train's hooks did not load in this job{why}, so only its output was seen.", "hooks"
             )
         if attempt.kind is Kind.NONE:  # they are long, and serve only to find a failed job's settings
-            attempt.notes = [note for note in attempt.notes if note["topic"] != "used"]
+            attempt.notes = [note for note in attempt.notes if note["topic"] not in ("used", "given")]
         else:
             attempt.phase = phase_of(attempt)
         return attempt
@@ -172,6 +172,7 @@ class Attempter:
             attempt.kind = Kind.NONE
         else:
             attempt.kind, attempt.evidence, attempt.advice = verdict.kind, [*verdict.evidence], verdict.advice
+            attempt.outlook = verdict.outlook
 
     def _ending_after_exit(self, scanner: Scanner, check: CardCheck, inside: Inside) -> Ending | None:
         """The same grounds hold for a job that exits before it could be ended."""

@@ -37,6 +37,7 @@ def describe_run(setup: Setup) -> Iterator[str]:
     yield "Environment: " + " ".join(
         f"{name}={text}" for name, text in env.items() if job.env.get(name) != text
     )
+    setup = setup._replace(plan=memory.plan(cards))
     yield from _knobs(setup.plan)
     remembered, source_run = memory.recall(cards)
     if changes := describe_changes(setup.ladder, setup.plan, Settings(), remembered):

@@ -86,6 +86,7 @@ class Runner:
         return self._give_up(decision)
 
     def _first_step(self) -> Retry | Stop:
+        self._replan()
         if self._run.attempts:
             last = self._run.attempts[-1]
             self._console.say(f"Going on with run {self._run.id}, after its attempt {last.number}.")
@@ -98,7 +99,12 @@ class Runner:
         )
         return Retry(settings, remarks=(f"Remembered from run {source_run}. Use --fresh to start as typed.",))
 
+    def _replan(self) -> None:
+        plan = self._memory.plan(self._setup.reservation.cards, self._run.attempts)
+        self._setup = self._setup._replace(plan=plan)
+
     def _decide(self) -> Retry | Stop:
+        self._replan()
         setup, attempts = self._setup, self._run.attempts
         if len(attempts) < setup.options.max_attempts and self._handover.checkpoint_is_to_blame(attempts[-1]):
             return Retry(attempts[-1].position, remarks=("The checkpoint could not be loaded.",))

@@ -8,7 +8,8 @@ from launcher.gpus.cards import Card
 from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
 from launcher.inside.safe_train_inside.protocol import Training, keeps
 from launcher.model.fidelity import EXACT, UNVERIFIED
-from launcher.model.run import Run, merged
+from launcher.model.job import Plan
+from launcher.model.run import Attempt, Run, merged
 from launcher.model.settings import Settings
 from launcher.model.traces import Traces
 from launcher.record.paths import home
@@ -18,6 +19,7 @@ from launcher.run.lessons.fingerprint import fingerprint
 from launcher.run.lessons.lesson import Lesson, allowed_settings, card_kind, is_alone, lesson_of, teaches
 from launcher.run.lessons.makeup import makeup_of, named_data, still_holds
 from launcher.run.lessons.store import LessonFile
+from launcher.run.replanning import Replanner
 from launcher.run.setup import Setup
 
 
@@ -31,6 +33,7 @@ class Memory:
         self._stored: dict[str, Lesson] = {}
         self._lessons: dict[str, Lesson] = {}
         self.reload()
+        self._replanner = Replanner(setup, lambda text: warn(text, "plan"))
         self._data: dict[str, int | None] = {}
         self.typed = Training()  # what the run that it learned from saw of the command as typed
 
@@ -77,6 +80,11 @@ class Memory:
                 card_kind(cards), self._lessons.get(card_kind(cards), blank)._replace(outgrown=True)
             )
 
+    def plan(self, cards: Sequence[Card], attempts: Sequence[Attempt] = ()) -> Plan:
+        """The plan, with what these attempts and the run that it learned from have shown."""
+        lesson = self._lessons.get(card_kind(cards))
+        return self._replanner.revise(lesson.seen if lesson else {}, attempts)
+
     def recall(self, cards: Sequence[Card]) -> tuple[Settings, str]:
         """The settings to start at, and the run that they come from."""
         setup, lesson = self._setup, self._lessons.get(card_kind(cards))
@@ -84,7 +92,7 @@ class Memory:
         if lesson is None or not keeps(lesson.promised or UNVERIFIED, floor):
             return Settings(), ""
         self.typed = Training(**lesson.typed)
-        situation = Situation(setup.ladder, setup.plan, with_defaults(setup.job.env), len(cards) or 1)
+        situation = Situation(setup.ladder, self.plan(cards), with_defaults(setup.job.env), len(cards) or 1)
         return allowed_settings(lesson, situation), lesson.run
 
     def learn(self, run: Run, traces: Traces) -> None:
@@ -96,6 +104,7 @@ class Memory:
             lesson = lesson_of(run, self._setup.ladder)._replace(
                 makeup=makeup_of(self._setup.job, traces, self._data),
                 typed=_facts(merged([as_typed(run.attempts), self.typed])),
+                seen=self._replanner.facts,
             )
             self._file.write(card_kind(last.cards), lesson)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from launcher.command.containers import picks_by_number
+from launcher.command.program import locate
 from launcher.discovery.plan import make_plan
 from launcher.errors import UserError
 from launcher.gpus.request import make_request
@@ -14,7 +15,7 @@ from launcher.gpus.reservation import Reservation, Terms
 from launcher.gpus.visible import growth_mistake
 from launcher.ladder.load import load_ladder
 from launcher.model.job import Job, Plan
-from launcher.model.ladder import Ladder
+from launcher.model.ladder import BATCH_SIZE, Ladder
 from launcher.record.secrets import secret_values
 from launcher.run.options import Options
 from launcher.system import inherited_environment
@@ -39,7 +40,10 @@ class Setup(NamedTuple):
     def warnings(self) -> list[str]:
         """What to point out while the user is still there."""
         mistakes = [self.reservation.mistake, growth_mistake(self.job.env)]
-        return [*filter(None, mistakes), *self.plan.warnings, *self.plan.missing.values()]
+        missing = dict(self.plan.missing)
+        if BATCH_SIZE in missing and self.ladder.hooks and not locate(self.job).sealed:
+            del missing[BATCH_SIZE]  # a failed attempt will probably show it
+        return [*filter(None, mistakes), *self.plan.warnings, *missing.values()]
 
 
 def current_job(command: Sequence[str]) -> Job:

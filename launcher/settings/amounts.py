@@ -4,7 +4,7 @@ import math
 import re
 
 from launcher.model.job import Binding, Knob
-from launcher.model.ladder import BATCH_SIZE, INPUT_SCALE, Value
+from launcher.model.ladder import BATCH_SIZE, EVALUATION_BATCH, INPUT_SCALE, LOADER_WORKERS, Value
 from launcher.units import parse_number
 
 _NUMBER = re.compile(r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
@@ -41,7 +41,8 @@ def _text(knob: Knob, binding: Binding, value: Value) -> str:
         )
     original = parse_number(binding.original or "")
     # An evaluation batch that is already smaller must not be raised.
-    if knob.name == BATCH_SIZE and original is not None and 1 <= original <= float(value):
+    lowers = knob.name in (BATCH_SIZE, EVALUATION_BATCH, LOADER_WORKERS)
+    if lowers and original is not None and 1 <= original <= float(value):
         return binding.original or ""
     return (binding.original or "") if original == value else str(value)
 

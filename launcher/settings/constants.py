@@ -66,3 +66,40 @@ class PassedValue:
 
 def _ordered(launch: Launch, edit: Mapping[str, object]) -> Launch:
     return launch._replace(orders=launch.orders.but(constants=[*launch.orders.constants, edit]))
+
+
+@dataclass(frozen=True)
+class ParsedValue:
+    """What a program's argument parser gives it, or a notebook's cell assigns. See edits/given.py."""
+
+    program: str
+    name: str
+    old: str
+    owner: str  # the program as it is shown
+    follows: bool = False  # it changes only in a process where another value did
+
+    def __str__(self) -> str:
+        return f"{self.owner} {self.name}"
+
+    def write(self, launch: Launch, text: str) -> Launch:
+        return _given(launch, {**vars(self), "new": text})
+
+
+@dataclass(frozen=True)
+class LoaderArgument:
+    """What one line of a program gives to DataLoader, Keras or Dataset.batch."""
+
+    program: str
+    site: tuple[str, str, bool]  # the call, the lines that lead to it, and whether it shuffles
+    name: str
+    old: int
+
+    def __str__(self) -> str:
+        return f"{self.site[1].split()[0]} {self.site[0]}({self.name})"
+
+    def write(self, launch: Launch, text: str) -> Launch:
+        return _given(launch, {**vars(self), "new": text})
+
+
+def _given(launch: Launch, edit: Mapping[str, object]) -> Launch:
+    return launch._replace(orders=launch.orders.but(given=[*launch.orders.given, edit]))

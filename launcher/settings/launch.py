@@ -1,11 +1,11 @@
 """Applies settings to a job. It is pure: nothing is written or started here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from launcher.inside.safe_train_inside.protocol import Orders
 from launcher.model.job import Binding, Job, Launch, Plan
-from launcher.model.ladder import Ladder
+from launcher.model.ladder import EVALUATION_BATCH, Ladder
 from launcher.model.settings import Settings
 from launcher.record.secrets import MASK, is_secret, mask_command
 from launcher.settings.amounts import rewrites
@@ -56,8 +56,11 @@ def describe_changes(ladder: Ladder, plan: Plan, before: Settings, after: Settin
     return lines
 
 
-def _edits(plan: Plan, settings: Settings) -> Iterator[tuple[str, Binding, str]]:
-    for name, value in settings.knobs.items():
+def _edits(plan: Plan, settings: Settings) -> Iterable[tuple[str, Binding, str]]:
+    """An evaluation's batch may belong to two knobs, and then its own has the last word."""
+    edits = {}
+    for name, value in sorted(settings.knobs.items(), key=lambda each: each[0] == EVALUATION_BATCH):
         if name in plan.knobs:
             for binding, text in rewrites(plan.knobs[name], value, settings.fallbacks.get(name, 0)):
-                yield name, binding, text
+                edits[binding.place] = name, binding, text
+    return edits.values()

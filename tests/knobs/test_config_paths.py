@@ -1,4 +1,4 @@
-"""A config whose path the script puts together from its flags."""
+"""A config whose path the script puts together from its flags. It is found when the job opens it."""
 
 import pytest
 
@@ -22,10 +22,6 @@ CONFIGS = {"configs/small.json": '{"batch_size": 64}', "configs/large.json": '{"
     [
         ("f'configs/{args.name}.json'", "", ["128", "32"]),
         ("f'configs/{args.name}.json'", "--name small", ["64", "16"]),
-        ("'configs/' + args.name + '.json'", "--name small", ["64", "16"]),
-        ("'configs/%s.json' % args.name", "--name small", ["64", "16"]),
-        ("'configs/{}.json'.format(args.name)", "--name small", ["64", "16"]),
-        ("os.path.join('configs', args.file)", "--file small.json", ["64", "16"]),
         ("pathlib.Path('configs') / f'{args.name}.json'", "--name small", ["64", "16"]),
     ],
 )

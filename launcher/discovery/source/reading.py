@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 
 from launcher.command.files import resolved
@@ -63,16 +62,6 @@ class Reading:
 
     def uses(self, interest: Interest, outside: Sequence[Setting]) -> list[Use]:
         return Tracer(self._suppliers, outside, interest).uses()
-
-    def positionals(self) -> list[str]:
-        """The names of argparse's first arguments, as far as each takes exactly one word."""
-        calls = [] if self.project.calls_of("add_subparsers") else self.project.calls_of("add_argument")
-        named = [
-            (string(argument(call, "", 0)) or "", call)
-            for _, call in sorted(calls, key=lambda each: each[1].lineno)
-        ]
-        bare = [(name, call) for name, call in named if not name.startswith("-")]
-        return [name for name, _ in takewhile(lambda each: each[0] and not argument(each[1], "nargs"), bare)]
 
     def default_of(self, option: Option) -> Setting | None:
         """Where the default is written, for a flag that cannot safely be added."""

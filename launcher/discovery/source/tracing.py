@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
-from launcher.discovery.names import Role, hints_at_batch, role_of, squeezed
+from launcher.discovery.names import Role, hints_at_batch, is_accumulation, role_of, squeezed
 from launcher.discovery.setting import Interest, Origin, Setting, Use
 from launcher.discovery.source.module import Module
 from launcher.discovery.source.roles import role_at
@@ -37,10 +38,11 @@ class _Step:
     direct: bool
     aside: bool
     multiplied: bool = False
+    divided: bool = False
     depth: int = 0
 
     def use(self, setting: Setting) -> Use:
-        return Use(setting, self.role, self.direct, self.aside, self.multiplied)
+        return Use(setting, self.role, self.direct, self.aside, self.multiplied, self.divided)
 
 
 class Tracer:
@@ -48,7 +50,7 @@ class Tracer:
         """`outside` has the settings that do not live in the source."""
         self._project, self._outside, self._interest = suppliers.project, outside, interest
         self._suppliers = suppliers
-        self._seen: set[tuple[ast.AST, Role | None, bool, bool]] = set()
+        self._seen: set[tuple[ast.AST, Role | None, bool, bool, bool]] = set()
 
     def uses(self) -> list[Use]:
         """Of every setting that feeds a name of interest."""
@@ -56,9 +58,9 @@ class Tracer:
         for name in filter(self._interest.is_name, list(self._project.reads)):
             for module, node in self._project.reads[name]:
                 if isinstance(node, ast.expr):
-                    found += self.origins(
-                        Site(module, Kind.ARGUMENT, (name,), node), aside=_is_printed(module, node)
-                    )
+                    value = parent if _is_shared_out(parent := module.parents[node], node) else node
+                    site = Site(module, Kind.ARGUMENT, (name,), cast(ast.expr, value))
+                    found += self.origins(site, aside=_is_printed(module, node))
         passed = {key[0] for key in self._seen}
         return [use for use in found if self._is_dedicated(use, passed)]
 
@@ -85,7 +87,7 @@ class Tracer:
         yield from self._value(site.value, replace(step, site=site, role=role, depth=step.depth + 1))
 
     def _value(self, node: ast.expr, step: _Step) -> Iterator[Use]:
-        visit = (node, step.role, step.direct, step.aside)
+        visit = (node, step.role, step.direct, step.aside, step.divided)
         if visit in self._seen or len(self._seen) > _MOST_STEPS:
             return
         self._seen.add(visit)
@@ -109,7 +111,9 @@ class Tracer:
             yield from self._product(node, step)
         else:
             for part in _parts(node, step.site.module):
-                yield from self._value(part, step)
+                yield from self._value(
+                    part, replace(step, divided=step.divided or _is_shared_out(node, part))
+                )
 
     def _supplied(self, sites: Sequence[Site], path: tuple[str, ...], step: _Step) -> Iterator[Use]:
         for site in sites:
@@ -170,6 +174,14 @@ class Tracer:
             (module, node) for module, node in reads if node not in passed and _home(module, node) in homes
         ]
         return all(_is_aside(module, node) for module, node in others)
+
+
+def _is_shared_out(node: ast.AST, whole: ast.AST) -> bool:
+    """Whether it is `whole // accumulation`."""
+    divides = (
+        isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div | ast.FloorDiv) and node.left is whole
+    )
+    return divides and any(map(is_accumulation, names_in(node).split()))
 
 
 def _default(node: ast.AST) -> ast.expr | None:

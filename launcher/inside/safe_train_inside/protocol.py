@@ -43,6 +43,7 @@ class Orders(Message):
     settings: "Mapping[str, Any]" = {}  # the remedies that are on from the start, by their names in a ladder
     constants: "Sequence[Mapping[str, Any]]" = ()  # values to replace in Python source
     files: "Sequence[Mapping[str, Any]]" = ()  # edited copies to read in place of config files
+    given: "Sequence[Mapping[str, Any]]" = ()  # values to replace at a parser or a loader
     backup: str = ""  # the folder that one attempt leaves its training in for the next
     backup_every_epoch: bool = False  # the ladder asks for it; otherwise backups go by time
     folder: str = ""  # where the command was typed
@@ -129,6 +130,19 @@ class Used(Note):
     modules: "Mapping[str, Optional[int]]" = {}  # each with a checksum of its text
     inputs: "Mapping[str, Optional[int]]" = {}  # small files that it read, likewise
     variables: "Sequence[str]" = ()
+
+
+class Given(Note):
+    """What one process was given, and what it gave to its loaders. Each replaces the one before it."""
+
+    program: str = ""
+    arguments: "Sequence[str]" = ()
+    folder: str = ""  # where it started
+    notebook: bool = False
+    values: "Mapping[str, int]" = {}  # the counts that its parser took, or that a notebook's cells assign
+    described: "Mapping[str, str]" = {}  # the help of those whose help speaks of a batch
+    # Each has call, frames ([file, line], the innermost first), shuffles and sizes (by the argument's name).
+    loaders: "Sequence[Mapping[str, Any]]" = ()
 
 
 class Wrote(Note):

@@ -22,7 +22,7 @@ from launcher.run.attempt.tracing import Tracer
 
 _MOST_OF_A_TOPIC = 100
 _LARGEST_FILE = 2**20
-_LATEST_OF_A_PROCESS = ("started", "ended", "died", "progress", "training", "cards", "used")
+_LATEST_OF_A_PROCESS = ("started", "ended", "died", "progress", "training", "cards", "used", "given")
 _OF_A_REMEDY = ("offer", "applied", "declined")
 _MOST_USED = 100
 _RECOVERY = ("remedy", "value", "fidelity", "phase", "step", "rank", "time", "say")

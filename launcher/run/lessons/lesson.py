@@ -29,6 +29,7 @@ class Lesson(NamedTuple):
     typed: Mapping[str, Any] = {}  # what was seen of the training as typed
     promised: str | None = None  # the fidelity that these settings gave
     outgrown: bool = False  # the job did not fit these cards without a change, and there were larger ones
+    seen: Mapping[str, Mapping[str, Any]] = {}  # what showed where the knobs live
 
 
 def card_kind(cards: Sequence[Card] | Sequence[CardUse]) -> str:

@@ -50,7 +50,8 @@ def program() -> str:
 
 
 def read(path: str) -> None:
-    if len(_inputs) < _MOST_INPUTS and path not in _inputs and is_project(path) and not path.endswith(_DATA):
+    own = is_project(path) or path.endswith(".yaml")  # a tool may ship the config that the job names
+    if len(_inputs) < _MOST_INPUTS and path not in _inputs and own and not path.endswith(_DATA):
         _inputs.add(path)
         _add("inputs", path, _checksum(path))
 
