@@ -19,3 +19,4 @@ ladder:
   - input_scale: 0.75
   - input_scale: 0.5
   - batch_size: 2
+  - unified_memory: 3

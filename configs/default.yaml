@@ -6,6 +6,7 @@ ladder:
   - memory_fraction: 0.65
   - memory_fraction: 0.5
   # The same batch and the same model in less memory. Each is passed over where it cannot apply.
+  - jax_pool: 0.95
   - inference_slices: true
   - offload: true
   - recompute: true
@@ -14,3 +15,5 @@ ladder:
   - {loader_workers: halve, repeat: true}
   # Only then another experiment.
   - {batch_size: halve, repeat: true}
+  # The driver's paging can be very slow, so it is only for when the alternative is to give up.
+  - unified_memory: 3

@@ -17,3 +17,4 @@ ladder:
   - recompute: true
   - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
+  - unified_memory: 3

@@ -11,3 +11,4 @@ ladder:
   - recompute: true
   - {micro_batches: double, repeat: true}
   - {batch_size: halve, wait: 5s, repeat: true}
+  - unified_memory: 3

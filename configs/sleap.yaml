@@ -1,4 +1,4 @@
-# SLEAP 1.3: sleap-train JOB LABELS. The last three rungs change the experiment.
+# SLEAP 1.3: sleap-train JOB LABELS. The input_scale and max_stride rungs change the experiment.
 # JOB is a JSON file, a model's folder or a packaged profile. SLEAP ignores --batch_size.
 knobs:
   batch_size:
@@ -25,3 +25,4 @@ ladder:
   - input_scale: 0.75
   - input_scale: 0.5
   - {max_stride: halve, repeat: true}
+  - unified_memory: 3

@@ -4,6 +4,7 @@ ladder:
   - memory_fraction: 0.8
   - memory_fraction: 0.65
   - memory_fraction: 0.5
+  - jax_pool: 0.95
   - inference_slices: true
   - offload: true
   - recompute: true
@@ -11,3 +12,4 @@ ladder:
   - {batch_size: halve, repeat: true}
   - input_scale: 0.75
   - input_scale: 0.5
+  - unified_memory: 3

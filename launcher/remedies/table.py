@@ -3,6 +3,7 @@
 from launcher.remedies.batch_size import BatchSize, EvaluationBatch
 from launcher.remedies.inference_slices import InferenceSlices
 from launcher.remedies.input_scale import InputScale
+from launcher.remedies.jax_pool import JaxPool
 from launcher.remedies.loader_workers import LoaderWorkers
 from launcher.remedies.memory_fraction import MemoryFraction
 from launcher.remedies.micro_batches import MicroBatches
@@ -10,11 +11,13 @@ from launcher.remedies.offload import Offload
 from launcher.remedies.own_knob import OwnKnob
 from launcher.remedies.recompute import Recompute
 from launcher.remedies.remedy import Remedy
+from launcher.remedies.unified_memory import UnifiedMemory
 
 REMEDIES = {
     each.name: each
     for each in (
         MemoryFraction(),
+        JaxPool(),
         InferenceSlices(),
         Offload(),
         Recompute(),
@@ -22,6 +25,7 @@ REMEDIES = {
         LoaderWorkers(),
         BatchSize(),
         InputScale(),
+        UnifiedMemory(),
     )
 }
 

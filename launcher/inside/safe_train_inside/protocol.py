@@ -196,6 +196,7 @@ class Offer(Note):
     refusal: str = ""  # why not, as the end of a sentence
     fidelity: str = "exact"
     most: "Optional[int]" = None  # for a count, the highest that makes sense
+    now: "Optional[float]" = None  # for a share of the card, what the job has without it
 
 
 class Applied(Note):

@@ -44,8 +44,9 @@ def attempt_environment(
         if fraction := orders.settings.get(MEMORY_FRACTION):
             stand_ins = _fraction_variables(fraction, cards, env)
             env |= stand_ins
-            smallest = min((card.total or 0 for card in cards), default=0)
-            orders = orders.but(stand_ins=list(stand_ins), card_mib=smallest // MIB)
+            orders = orders.but(stand_ins=list(stand_ins))
+        smallest = min((card.total or 0 for card in cards), default=0)
+        orders = orders.but(card_mib=smallest // MIB)
         env[VARIABLE] = write_orders(orders.but(notes=str(notes or ""), visible=env.get(VISIBLE, "")))
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE), env.get("PYTHONPATH")]))
     return env

@@ -34,7 +34,9 @@ def install_cap(orders: Orders, hooks: Dict[str, Callable[[Cap, Any], None]]) ->
             after_import(module, functools.partial(hook, cap))
 
 
-def cap_argument(owner: Any, name: str, parameter: str, change: Callable[[Any], Any]) -> None:
+def cap_argument(
+    owner: Any, name: str, parameter: str, change: Callable[[Any], Any], by: str = "fraction"
+) -> None:
     def wrap(function: Any) -> Any:
         signature = inspect.signature(function)
 
@@ -46,4 +48,4 @@ def cap_argument(owner: Any, name: str, parameter: str, change: Callable[[Any], 
 
         return wrapper if parameter in signature.parameters else function
 
-    patch(owner, name, wrap, "fraction")
+    patch(owner, name, wrap, by)

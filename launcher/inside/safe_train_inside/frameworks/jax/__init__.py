@@ -1,11 +1,9 @@
 """JAX. Its steps are plain functions, so it shows no progress."""
 
 from ...protocol import Orders
-from ...witness.progress import progress
-from . import fraction
+from . import fraction, pool
 
 
 def install(orders: Orders) -> None:
     fraction.install(orders)
-    if orders.watch:
-        progress.framework = progress.framework or "JAX"
+    pool.install(orders)  # on top, so that a cap has the last word

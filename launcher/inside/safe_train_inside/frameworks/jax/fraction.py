@@ -17,10 +17,18 @@ def install(orders: Orders) -> None:
     install_cap(orders, {"jaxlib": _cap_jax, "jax._src.xla_bridge": _cap_jax_backends})
 
 
-def _cap_jax(cap: Cap, _: Any = None) -> None:
+def asked_share() -> float:
+    return float(os.environ.get(_VARIABLES[0]) or os.environ.get(_VARIABLES[1]) or _DEFAULT)
+
+
+def set_share(share: float) -> None:
     # JAX refuses both variables at once, and every version reads the second.
-    asked = [os.environ.pop(name, "") for name in _VARIABLES]
-    os.environ[_VARIABLES[1]] = str(cap.over(float(asked[0] or asked[1] or _DEFAULT)))
+    os.environ.pop(_VARIABLES[0], None)
+    os.environ[_VARIABLES[1]] = str(share)
+
+
+def _cap_jax(cap: Cap, _: Any = None) -> None:
+    set_share(cap.over(asked_share()))
 
 
 def _cap_jax_backends(cap: Cap, module: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Dict, List, NamedTuple, Optional, Set
 
 from ....patching import patch
 from ....witness.progress import training
+from .. import graphs, recompute
 from . import stage
 
 _UPDATES = ("Apply", "ResourceApply", "SparseApply", "ResourceSparseApply")
@@ -29,34 +30,25 @@ class _Reader:
     def purpose(self, session: Any, wanted: List[Any]) -> Purpose:
         known, key = self._known.setdefault(session, {}), tuple(map(id, wanted))
         if key not in known:
-            needed = self._needed(wanted)
+            needed = graphs.needed(wanted, self.left)
+            self.left -= len(needed)
             if self.left <= 0:
                 return Purpose(None, False)
             known[key] = _judge(needed)
         return known[key]
 
-    def _needed(self, wanted: List[Any]) -> Set[Any]:
-        found: Set[Any] = set()
-        waiting = [getattr(each, "op", each) for each in wanted]
-        while waiting and self.left > 0:
-            operation = waiting.pop()
-            if operation not in found:
-                found.add(operation)
-                self.left -= 1
-                waiting += [tensor.op for tensor in operation.inputs] + list(operation.control_inputs)
-        return found
-
 
 def _judge(operations: Set[Any]) -> Purpose:
     kinds = {operation.type for operation in operations}
     updates = any(kind.startswith(_UPDATES) for kind in kinds)
-    if updates or any("gradients" in operation.name.partition("/")[0] for operation in operations):
+    if updates or any(map(graphs.is_gradient, operations)):
         if any(
             each.type.startswith("FusedBatchNormGrad") and each.get_attr("is_training") for each in operations
         ):
             training.batch_statistics = True
         if kinds.intersection(_RANDOM):
             training.random_layers = True
+        recompute.see(operations)
         return Purpose("training", updates)
     if any(kind.startswith(_LAYERS) for kind in kinds):
         return Purpose("evaluation", False)
