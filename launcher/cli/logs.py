@@ -18,6 +18,7 @@ def command(
     ] = False,
 ) -> int:
     """Print what a run's attempts printed."""
+    from launcher.batch.queue.lookup import await_run, job_or_run, without_run
     from launcher.results.history.find import find_id, find_run
     from launcher.results.history.follow import read_logs
     from launcher.results.history.records import Records
@@ -25,7 +26,12 @@ def command(
     from launcher.results.report.words import LABELS
 
     records = Records()
-    run_id = find_id(records, run)
+    meant = job_or_run(records, run)
+    if isinstance(meant, int):
+        tell(without_run(meant)[0])
+        if not follow or not (meant := await_run(meant)):
+            return 0
+    run_id = find_id(records, meant)
     if warning := records.warning():
         tell(warning, "warning")
     screen, code, mid_line = Screen() if sys.stdout.isatty() else None, 0, False

@@ -9,6 +9,8 @@ from launcher.results.history.prune import DAY, KEEP, OLDER_THAN
 from launcher.system.console import printable, tell
 from launcher.units import format_size, parse_duration, parse_number
 
+_MOST_NAMED = 3
+
 
 def command(
     older_than: Annotated[
@@ -27,7 +29,7 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
 ) -> int:
     """Remove the records and logs of old runs."""
-    from launcher.results.history.old_runs import old_runs, remove
+    from launcher.results.history.old_runs import Spared, old_runs, remove
     from launcher.results.history.records import Records
     from launcher.results.report.words import count
 
@@ -35,7 +37,8 @@ def command(
     keep = keep if keep is not None else KEEP if older_than is None else 0
     records, sizes, code = Records(), [], 0
     verb = "Would remove" if dry_run else "Removed"
-    for old in old_runs(records, age, keep):
+    spared: dict[Spared, list[str]] = {why: [] for why in Spared}
+    for old in old_runs(records, age, keep, lambda run_id, why: spared[why].append(run_id)):
         name = old.folder.name + f", with {', '.join(old.checkpoints)}" * bool(old.checkpoints)
         if old.checkpoints and not checkpoints:
             print(printable(f"Kept {name}: this may be the only copy. Add --checkpoints to remove it."))
@@ -49,10 +52,20 @@ def command(
         else:
             print(printable(f"{verb} {name}"))
             sizes.append(old.bytes)
-    policy = f"ended over {older_than or f'{OLDER_THAN // DAY}d'} ago" + f", beyond the latest {keep}" * bool(
-        keep
-    )
+    span = older_than or f"{OLDER_THAN // DAY}d"
+    policy = f"ended over {span} ago" + f", beyond the latest {keep}" * bool(keep)
     print(f"{verb} {count(len(sizes), 'run')} ({format_size(sum(sizes))}) that {policy}.", flush=True)
+    reasons = {
+        Spared.YOUNG: f"at work within the last {span} (--older-than)",
+        Spared.LATEST: f"among the latest {keep} (--keep)",
+        Spared.LIVE: "still running or waiting",
+        Spared.UNREADABLE: "the record cannot be read",
+        Spared.LINKED: "reached by a link",
+    }
+    for why, reason in reasons.items():
+        if ids := spared[why]:
+            named = f" ({', '.join(ids)})" if len(ids) <= _MOST_NAMED else ""
+            print(printable(f"Spared {count(len(ids), 'run')}{named}: {reason}."), flush=True)
     if warning := records.warning():
         tell(warning, "warning")
     return code

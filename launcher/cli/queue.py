@@ -1,22 +1,21 @@
 """safe-train queue"""
 
+import gc
 import json
-import os
-import subprocess
+import shlex
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from launcher.batch.slurm.policy import DEFAULT_REQUEUES, Policy
-from launcher.batch.slurm.script import Resources
-from launcher.cli.run_options import Json, command_of, with_run_options
-from launcher.cli.submit import Cpus, Extra, Memory, Partition, Requeues, Resumes, Time, read_resources
+from launcher.cli import queue_run
+from launcher.cli.completion import jobs
+from launcher.cli.run_options import Json, command_of, given_options, with_run_options
 from launcher.errors import LAUNCHER_ERROR, UserError
 from launcher.run.options import Options
-from launcher.system.console import tell
+from launcher.system.console import printable, tell
 
 if TYPE_CHECKING:
     from launcher.batch.queue.entry import Entry
@@ -25,57 +24,76 @@ if TYPE_CHECKING:
 command = typer.Typer(help="Line up jobs, and run them over all free GPUs.", rich_markup_mode=None)
 
 Ids = Annotated[
-    list[int] | None, typer.Argument(metavar="ID...", help="From `queue list`.", show_default=False)
+    list[str] | None,
+    typer.Argument(
+        metavar="[ID]...",
+        help="A number, a range like 5-9, or a name.",
+        show_default=False,
+        autocompletion=jobs,
+    ),
 ]
+Name = Annotated[str | None, typer.Option("--name", metavar="NAME", help="Usable wherever an ID is.")]
+After = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ID",
+        help="Start once that job, or every job of that name, has succeeded.",
+        autocompletion=jobs,
+    ),
+]
+Priority = Annotated[int | None, typer.Option(metavar="N", help="Higher goes first. Default: 0.")]
 
 
 @command.command()
 @with_run_options
-def add(context: typer.Context, options: Options) -> int:
+def add(
+    context: typer.Context,
+    options: Options,
+    name: Name = None,
+    after: After = None,
+    after_each: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="One job after each of these, with that job's {KEY} values.",
+            autocompletion=jobs,
+        ),
+    ] = None,
+    priority: Priority = None,
+    grid: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B,...", help="One job for each combination, with {KEY} filled in."),
+    ] = None,
+) -> int:
     """Add -- COMMAND, with this folder and environment."""
+    from launcher.batch.queue.adding import Placing, draft_jobs
+    from launcher.batch.queue.clearing import forget_old
     from launcher.batch.queue.entry import Order
-    from launcher.batch.queue.settling import forget_old
-    from launcher.batch.slurm.submission import check
+    from launcher.batch.queue.listing import describe_runners
+    from launcher.results.report.words import numbers
     from launcher.run.setup import current_job
 
+    store, order = _store(), Order(current_job(command_of(context)), options)
+    warn = (lambda _: None) if options.dry_run else _warn
+    drafts = draft_jobs(store, order, Placing(name, after or (), priority), grid or (), after_each, warn)
     if options.dry_run:
         from launcher.cli.dry_run import show_dry_run
 
-        return show_dry_run(options, command_of(context))
-    job, store = current_job(command_of(context)), _store()
-    for warning in check(job, options).warnings:
-        _warn(warning)
-    number = store.add(Order(job, options)).id
+        if len(drafts) > 1:
+            commands = "\n".join(printable(shlex.join(entry.command)) for entry, _ in drafts)
+            print(f"It would add {len(drafts)} jobs:\n{commands}\n\nThe first of them:")
+        return show_dry_run(drafts[0][1].options, [*drafts[0][1].job.argv])
+    added = store.add_all(drafts)
+    ids = [entry.id for entry in added]
+    print(*ids, sep="\n", flush=True)
     forget_old(store)
-    tell(f"Job {number} is queued. Unless the queue is running, start it: safe-train queue run --detach")
-    print(number)
+    tell(f"{numbers(ids).capitalize()} {'are' if ids[1:] else 'is'} queued. {describe_runners()}")
+    if any(entry.after for entry in added):
+        _warn_of_blocked(store, ids)
     return 0
 
 
-@command.command()
-def run(
-    detach: Annotated[
-        bool, typer.Option("--detach", help="Run in the background, through a logout.")
-    ] = False,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Submit each queued job to Slurm.")] = False,
-    partition: Partition = None,
-    time: Time = None,
-    memory: Memory = None,
-    cpus: Cpus = None,
-    extra: Extra = None,
-    requeues: Requeues = DEFAULT_REQUEUES,
-    resumes: Resumes = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="With --slurm: show the batch scripts.")] = False,
-) -> int:
-    """Run the queued jobs in order, until none is left."""
-    resources = read_resources(partition, time, memory, cpus, extra, Policy(requeues, resumes))
-    if slurm and detach:
-        raise UserError("--slurm returns once the jobs are submitted, so leave out --detach.")
-    if slurm:
-        return _submit_all(resources, dry_run)
-    if dry_run or resources != Resources():
-        raise UserError("These options are for Slurm. Add --slurm, or leave them out.")
-    return _detach() if detach else _drain()
+command.command()(queue_run.run)
 
 
 @command.command("list")
@@ -84,25 +102,60 @@ def list_jobs(
     watch: Annotated[bool, typer.Option("--watch", help="Keep the table up to date.")] = False,
 ) -> None:
     """List the jobs and what has become of them."""
-    from launcher.batch.queue.listing import as_document, table, tally
-    from launcher.batch.queue.settling import settle
+    from launcher.batch.queue.listing import EMPTY, Listing, describe_runners, tally
+    from launcher.batch.queue.view import View
 
-    store = _store()
-    entries = settle(store)
+    gc.disable()  # thousands of entries make no cycles, and looking for them takes time
+    view = View(_store())
+    view.settle()
+    gc.enable()
+    listing, entries = Listing(view.entries), view.entries.values()
     if as_json:
-        print(json.dumps([as_document(entry) for entry in entries], indent=2))
+        print(json.dumps([listing.document(entry) for entry in entries], indent=2))
     elif not entries:
-        tell("The queue is empty. Add to it with: safe-train queue add -- COMMAND")
+        tell(f"{EMPTY}\n{describe_runners()}")
     elif watch and sys.stdout.isatty():
         from launcher.batch.queue.live import LiveTable
 
+        print(describe_runners())
         with LiveTable(sys.stdout) as live:
-            live.show(entries)
-            while not all(entry.over for entry in entries):
+            live.show(view.entries, [*entries])
+            while not all(entry.over for entry in view.entries.values()):
                 time.sleep(1)
-                live.show(entries := settle(store))
+                if view.settle():
+                    live.show(view.entries, [*view.entries.values()])
     else:
-        print(table(entries), tally(entries), sep="\n")
+        print(listing.table(), f"{tally(entries)} {printable(describe_runners())}", sep="\n")
+
+
+@command.command()
+def pause() -> None:
+    """Start no further job. Those that run go on."""
+    from launcher.batch.queue import actions
+    from launcher.batch.queue.listing import PAUSED
+
+    actions.pause(_store())
+    tell(PAUSED)
+
+
+@command.command()
+def resume() -> None:
+    """Start jobs again after a pause."""
+    from launcher.batch.queue.control import set_paused
+    from launcher.batch.queue.listing import describe_runners
+
+    set_paused(False)
+    tell(f"The queue is not paused any more. {describe_runners()}")
+
+
+@command.command()
+def wait(ids: Ids = None) -> int:
+    """Wait for jobs to end, by default all. Exits 1 unless they succeeded."""
+    from launcher.batch.queue import waiting
+    from launcher.batch.queue.naming import Names
+
+    store = _store()
+    return waiting.wait(store, set(Names(store).existing(ids or ())))
 
 
 @command.command()
@@ -113,103 +166,105 @@ def cancel(
     """Take jobs off the queue, or stop them."""
     from launcher.batch.queue import actions
 
-    return _for_each(actions.cancel, ids, every, lambda entry: not entry.over)
+    store = _store()
+    chosen = _choose(store, ids, every, lambda entry: not entry.over)
+    code = _for_each(chosen, lambda number: actions.cancel(store, number))
+    _warn_of_blocked(
+        store, [entry.id for entry in store.entries() if not set(entry.after).isdisjoint(chosen)]
+    )
+    return code
 
 
 @command.command()
+@with_run_options
 def retry(
+    context: typer.Context,
+    options: Options,
     ids: Ids = None,
     every: Annotated[bool, typer.Option("--all", help="Every failed or interrupted job.")] = False,
+    name: Name = None,
+    after: After = None,
+    priority: Priority = None,
 ) -> int:
-    """Queue jobs again. An interrupted one goes on where it was."""
+    """Queue jobs again, with any options or -- COMMAND given. An interrupted one goes on where it was."""
     from launcher.batch.queue import actions
+    from launcher.batch.queue.adding import Placing
+    from launcher.batch.queue.listing import describe_runners
 
-    return _for_each(actions.retry, ids, every, lambda entry: entry.state in ("failed", "interrupted"))
+    if options.dry_run:
+        raise UserError("A retry has no --dry-run. Try the command with: safe-train --dry-run -- COMMAND")
+    store, new = _store(), command_of(context) if context.obj else []
+    states = ("failed", "interrupted") if every else ("failed", "interrupted", "cancelled")
+    try:
+        chosen = _choose(store, ids, every, lambda entry: entry.state in states)
+    except UserError as error:
+        if not new and len(ids or ()) > 1:
+            raise UserError(
+                f"{error}\nA new command goes after --: {context.command_path} 2 -- COMMAND"
+            ) from None
+        raise
+    changes, placing = given_options(context, options), Placing(name, after or (), priority)
+    actions.check_new_command(store, chosen, new)
+    code = _for_each(chosen, lambda number: actions.retry(store, number, new, changes, placing))
+    if chosen and not code:
+        tell(describe_runners())
+        _warn_of_blocked(store, chosen)
+    return code
 
 
 @command.command()
 def clear(ids: Ids = None) -> int:
     """Forget jobs that have ended, by default all. Their runs and logs stay."""
-    from launcher.batch.queue import actions
+    from launcher.batch.queue import clearing
+    from launcher.results.report.words import numbers
 
-    return _for_each(actions.clear, ids, not ids, lambda entry: entry.over)
+    store = _store()
+    cleared, refusals = clearing.clear(store, _choose(store, ids, not ids, lambda entry: entry.over))
+    if cleared:
+        tell(f"{numbers(cleared).capitalize()} {'are' if cleared[1:] else 'is'} cleared.")
+    for refusal in refusals:
+        tell(refusal, "bad" if ids else "plain")
+    return LAUNCHER_ERROR if ids and refusals else 0
 
 
-def _for_each(
-    action: "Callable[[Store, int], str]", ids: list[int] | None, every: bool, fits: "Callable[[Entry], bool]"
-) -> int:
+def _choose(
+    store: "Store", words: list[str] | None, every: bool, fits: "Callable[[Entry], bool]"
+) -> list[int]:
+    """A range or a name stands for those of its jobs that fit. If none does, each will say why."""
+    from launcher.batch.queue.naming import Names
     from launcher.batch.queue.settling import settle
 
-    if bool(ids) == every:
+    if bool(words) == every:
         raise UserError("Give either the ids from `safe-train queue list`, or --all.")
-    store, code = _store(), 0
-    # Queued jobs go first, or each would start as the one before it is cancelled.
-    entries = sorted(filter(fits, settle(store)), key=lambda entry: entry.active)
-    numbers = dict.fromkeys(ids or [entry.id for entry in entries])
-    if not numbers:
+    entries, names = settle(store), Names(store)
+    fitting = {number for number, entry in entries.items() if fits(entry)}
+    chosen = sorted(fitting) if every else []
+    for ids in map(names.ids, words or ()):
+        chosen += [number for number in ids if number in fitting] or ids
+    if not chosen:
         tell("There is no such job in the queue.")
-    for number in numbers:
+    # Queued jobs go first, or each would start as the one before it is cancelled.
+    return sorted(dict.fromkeys(chosen), key=lambda number: number in entries and entries[number].active)
+
+
+def _for_each(ids: Iterable[int], action: Callable[[int], str]) -> int:
+    code = 0
+    for number in ids:
         try:
-            tell(action(store, number))
+            tell(action(number))
         except UserError as error:
             tell(str(error), "bad")
             code = LAUNCHER_ERROR
     return code
 
 
-def _drain() -> int:
-    from launcher.batch.queue.runner import Runner
-    from launcher.batch.queue.store import Store
+def _warn_of_blocked(store: "Store", ids: list[int]) -> None:
+    from launcher.batch.queue import turns
+    from launcher.batch.queue.listing import describe_blocked
 
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        return Runner(_store(), tell, lambda _: None).run()
-    from launcher.batch.queue.live import LiveTable
-
-    with LiveTable(sys.stderr) as live:
-        return Runner(Store(lambda text: live.say(text, "warning")), live.say, live.show).run()
-
-
-def _detach() -> int:
-    from launcher.record.paths import home
-    from launcher.system.detached import own_command, start_detached
-
-    store = _store()
-    if all(entry.over for entry in store.entries()):
-        return _drain()
-    log = store.folder / "runner.log"
-    env = {**os.environ, "SAFE_TRAIN_HOME": str(home())} if os.environ.get("SAFE_TRAIN_HOME") else None
-    try:
-        output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        runner = start_detached([*own_command(), "queue", "run"], cwd=store.folder, env=env, **streams)
-    except OSError as error:
-        raise UserError(f"Cannot start a runner that writes to {log} ({error.strerror}).") from None
-    tell(
-        f"The queue runs in the background (pid {runner.pid}), until it is empty. You can log out.\n"
-        f"Watch it with: safe-train queue list --watch\nLog: {log}"
-    )
-    return 0
-
-
-def _submit_all(resources: Resources, dry_run: bool) -> int:
-    from launcher.batch.queue import actions
-    from launcher.batch.queue.settling import settle
-
-    store, code = _store(), 0
-    queued = [entry for entry in settle(store) if entry.state == "queued"]
-    if not queued:
-        tell("No job is queued. Add one with: safe-train queue add -- COMMAND")
-    for entry in queued:
-        try:
-            submission = actions.submission_of(store, entry, resources)
-            if dry_run:
-                print(submission.describe())
-            elif said := actions.submit(store, entry, submission, lambda text, _: _warn(text)):
-                tell(said)
-        except UserError as error:
-            tell(f"Job {entry.id} stays queued. {error}", "bad")
-            code = LAUNCHER_ERROR
-    return code
+    blocked = turns.blocked({entry.id: entry for entry in store.entries()})
+    for text in describe_blocked({number: blocked[number] for number in ids if number in blocked}):
+        _warn(text)
 
 
 def _store() -> "Store":

@@ -46,7 +46,25 @@ def command(
             "outcomes": night.outcomes,
             "seconds_lost": night.seconds_lost,
             "runs": [vars(brief) for brief in night.runs],
-            "unstarted": [vars(job) for job in night.unstarted],
+            "unstarted": [
+                {
+                    "job": job.job,
+                    "command": job.command,
+                    "reason": job.reason,
+                    "blocked": job.hindrance or None,
+                }
+                for job in night.unstarted
+            ],
+            "sweeps": [
+                {
+                    "name": sweep.name,
+                    "mixed": sweep.is_mixed,
+                    "jobs": [
+                        {"job": e.job, "values": e.values, "run": run and run.id} for e, run in sweep.rows
+                    ],
+                }
+                for sweep in night.sweeps
+            ],
         }
         print(json.dumps(document), flush=True)
     elif not html:

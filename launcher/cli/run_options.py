@@ -7,13 +7,16 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from launcher.cli.completion import ladders
 from launcher.cli.flags import FLAGS, field_of, to_options
 from launcher.errors import UserError
+from launcher.run.options import Options
 
 T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 LadderChoice = Annotated[
-    str | None, typer.Option("--ladder", metavar="FILE|NAME", help=FLAGS["--ladder"].help)
+    str | None,
+    typer.Option("--ladder", metavar="FILE|NAME", help=FLAGS["--ladder"].help, autocompletion=ladders),
 ]
 
 
@@ -40,9 +43,16 @@ def _parameter(name: str) -> inspect.Parameter:
         metavar=flag.metavar or None,
         help=flag.help,
         hidden=not flag.help,
+        autocompletion=ladders if name == "--ladder" else None,
     )
     shape = str | None if flag.metavar else bool
     return inspect.Parameter(field_of(name), inspect.Parameter.KEYWORD_ONLY, default=option, annotation=shape)
+
+
+def given_options(context: typer.Context, options: Options) -> dict[str, Any]:
+    """Those that were typed, even at their default, by their names in Options."""
+    names = [name for name in map(field_of, FLAGS) if context.params[name] not in (None, False)]
+    return {name: getattr(options, name) for name in names}
 
 
 def command_of(context: typer.Context) -> list[str]:

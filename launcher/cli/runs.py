@@ -20,10 +20,15 @@ def command(
 
     records = Records()
     runs = records.newest(limit + 1)
+    progress = {brief.id: records.progress(brief) for brief in runs[:limit]}
     if as_json:
-        print(json.dumps([vars(brief) for brief in runs[:limit]]))
+        print(
+            json.dumps(
+                [{**vars(brief), "progress": progress[brief.id]} for brief in runs[:limit]], default=vars
+            )
+        )
     elif runs:
-        print(runs_text(runs[:limit]), flush=True)
+        print(runs_text(runs[:limit], progress), flush=True)
         if len(runs) > limit:
             tell("There are older runs. Raise --limit to see them.")
     elif not records.unreadable:

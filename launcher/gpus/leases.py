@@ -169,11 +169,6 @@ def choosing() -> Iterator[None]:
             lock.release()
 
 
-def lease_holder(card: Card) -> int | None:
-    """The process id of a safe-train that is on the card: 0 if it cannot be seen."""
-    return next((hold.pid for hold in Board().seat(card).holds), None)
-
-
 def _taken(card: Card, launcher: int) -> int:
     return sum(
         each.bytes or 0 for each in card.holders or () if launcher and descends_from(each.pid, launcher)

@@ -20,6 +20,7 @@ class Outlet:
         self.descriptor = descriptor
         self.is_terminal = is_terminal(descriptor)
         self.mid_line = False
+        self.before_write: Callable[[int], None] = lambda _: None  # is told how many bytes come
         self._on_trouble = on_trouble
         self._chunks: deque[bytes] = deque()
         self._size = 0
@@ -73,6 +74,7 @@ class Outlet:
         rest = memoryview(chunk)
         try:
             with self._writing:
+                self.before_write(len(chunk))
                 while rest:
                     piece = rest[:_TERMINAL_WRITE] if self.is_terminal else rest
                     rest = rest[Channels.deliver(self.descriptor, piece) :]

@@ -67,11 +67,13 @@ def make_run(run_id="r1", kinds=("none",), began=HOUR, each=600, settings=None, 
     )
 
 
-def shelve(home, run, written=None):
+def shelve(home, run, written=None, label=None):
     """Returns the run's folder. The record is dated `written` seconds ago, or at the run's end."""
     folder = home / "runs" / run.id
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "draft").write_text(json.dumps(to_document(run)), encoding="utf-8")
+    if label:
+        (folder / "job.json").write_text(json.dumps({"format": 1, **label._asdict()}))
     moment = time.time() - (written or 0)
     if run.ended and written is None:
         moment = datetime.fromisoformat(run.ended).timestamp()

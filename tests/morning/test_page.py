@@ -1,57 +1,17 @@
-import json
 import re
-import shutil
 from html import unescape
 
 import pytest
 
+from launcher.results.history.labels import Label
 from launcher.results.report.charts import Axis, lay_out
-from tests.lab import require
-from tests.morning.records import HOSTILE, HOUR, make_run, shelve
-
-# Added to a copy of the page, to say what the browser made of it.
-PROBE = """<script>
-const all = (selector, read) => [...document.querySelectorAll(selector)].map(read);
-const box = (each) => each.getBoundingClientRect().toJSON();
-onload = () => document.body.textContent = "FOUND" + JSON.stringify({
-  ran: document.body.dataset.ran || null,
-  foreign: all("body script, img, [onerror], [onmouseover]", (each) => each.outerHTML),
-  links: all("[href], [src]", (each) => each.getAttribute("href")),
-  quotes: all("pre", (each) => each.textContent),
-  tips: all("#timeline .bar", (each) => each.title),
-  pills: all("#outcomes .pill", (each) => each.textContent),
-  bars: all("#timeline .bar", box),
-  areas: all("#timeline polygon", box),
-  cards: all("#timeline svg", box),
-  overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
-});
-</script>"""
+from tests.morning.browser import browse
+from tests.morning.records import HOSTILE, HOUR, SLICED, make_run, shelve
 
 
 def write_page(lab):
     assert lab.run("report", "--html", "page.html").code == 0
     return (lab.folder / "page.html").read_text(encoding="utf-8")
-
-
-def browse(lab, page):
-    """The page loses its content policy first, so that escaping alone has to hold."""
-    browser = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    require(browser, "Chromium")
-    copy, removed = re.subn(
-        '<meta http-equiv="Content-Security-Policy"[^>]*>', PROBE.replace("\\", "\\\\"), page
-    )
-    assert removed == 1
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--window-size=1200,900", "--no-proxy-server"]
-    options += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    options += [
-        f"--user-data-dir={lab.root / 'profile'}",
-        "--dump-dom",
-        lab.write("probed.html", copy).as_uri(),
-    ]
-    result = lab.finish(lab.spawn([browser, *options]))
-    found = re.search("<body[^>]*>FOUND(.*)</body>", result.out, re.DOTALL)
-    assert found, result.err
-    return json.loads(unescape(found[1]))
 
 
 @pytest.mark.slow
@@ -64,14 +24,15 @@ def test_hostile_text_stays_text_in_a_browser(lab, server):
     fields |= {name: [text] for name in ("command", "remarks", "warnings", "protected")}
     run = make_run(kinds=["gpu_oom", "other"], settings={text: text}, **fields)
     for attempt in run.attempts:
+        attempt.phase, attempt.recoveries = text, [dict.fromkeys(SLICED, text)]
         attempt.evidence = attempt.changes = attempt.command = attempt.gpus = [text]
         attempt.cards[0].id = attempt.cards[0].name = attempt.cards[0].uuid = text
-    shelve(lab.home, run)
+    shelve(lab.home, run, label=Label(1, text, 1, {text: text}, text, True))
     found = browse(lab, write_page(lab))
     assert (found["ran"], found["foreign"], found["overflow"], server.received) == (None, [], 0, [])
     assert set(found["links"]) == {"data:,", "#run-1", "#run-2"}
     spelled_out = text.translate({ord(each): ascii(each)[1:-1] for each in "\x1b\x07\u202e\udcff"})
-    assert found["quotes"] == [spelled_out, spelled_out, f"ValueError: {line}"]
+    assert found["quotes"] == [f"ValueError: {line}", spelled_out, spelled_out]
     assert any('" onmouseover="alert(1)' in tip for tip in found["tips"])
 
 

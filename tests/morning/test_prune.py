@@ -27,7 +27,9 @@ def test_prune_goes_by_age_and_count(lab):
     assert "Removed 0 runs" in lab.run("prune").out
     assert "Would remove 3 runs" in lab.run("prune", "--older-than", "30d", "--dry-run").out
     assert len(left(lab.home)) == 5
-    lab.run("prune", "--keep", 4)
+    out = lab.run("prune", "--keep", 4).out
+    assert "Spared 3 runs (d40, d1, long): at work within the last 90d (--older-than)." in out
+    assert "Spared 1 run (d100): among the latest 4 (--keep)." in out
     assert left(lab.home) == {"long", "d1", "d40", "d100"}
     lab.run("prune", "--older-than", "30d")
     assert left(lab.home) == {"long", "d1"}
@@ -63,7 +65,9 @@ def test_live_runs_strangers_and_the_targets_of_links_stay(lab):
     linking = aged(lab.home, "linking", 9, "inner/file")
     for link in ("data", "inner/data"):
         (linking / link).symlink_to(outside)
-    assert lab.run("prune", "--older-than", 0, "--checkpoints").code == 0
+    result = lab.run("prune", "--older-than", 0, "--checkpoints")
+    reasons = ["here): still running", "(newer): the record cannot be read", "(moved): reached by a link"]
+    assert (result.code, [reason for reason in reasons if reason not in result.out]) == (0, [])
     assert left(lab.home) == {"here", "elsewhere", "newer", "notes", "moved"}
     assert {path.name for path in outside.iterdir()} == {"record.json", "attempt-1.log"}
 

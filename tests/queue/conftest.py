@@ -4,6 +4,7 @@ from contextlib import suppress
 import pytest
 
 from launcher.batch.queue.owner import Owner
+from launcher.batch.queue.store import Store
 from tests.lab import eventually
 
 
@@ -31,6 +32,13 @@ class Queue:
         revisions = (self.lab.home / "queue" / str(number)).glob("[0-9]*.json")
         return json.loads(max(revisions, key=lambda path: int(path.stem)).read_text())
 
+    def record(self, number):
+        return json.loads((self.lab.home / "runs" / self.stored(number)["run"] / "record.json").read_text())
+
+    def output(self, number):
+        path = self.lab.home / "runs" / str(self.stored(number)["run"]) / "output.log"
+        return path.read_text() if path.exists() else ""
+
     def await_state(self, number, state):
         eventually(lambda: self.stored(number)["state"] == state)
         return self.stored(number)
@@ -48,3 +56,9 @@ def queue(lab):
     yield queue
     with suppress(ValueError):
         queue.adopt_workers()
+
+
+@pytest.fixture
+def store(lab, monkeypatch):
+    monkeypatch.setenv("SAFE_TRAIN_HOME", str(lab.home))
+    return Store()

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import stat
-import time
 from contextlib import suppress
 
 import pexpect
@@ -53,7 +52,8 @@ def test_a_job_keeps_its_folder_environment_options_and_words(lab, queue):
     lab.write("own.yaml", "ladder: [{batch_size: 5}]")
     queue.add(
         """
-        print(json.dumps([sys.argv[1:], *map(os.environ.get, ["MINE", "RUNNERS", "PYTHONPATH"])]))
+        path = os.environ["PYTHONPATH"].split(os.pathsep)[-1]
+        print(json.dumps([sys.argv[1:], *map(os.environ.get, ["MINE", "RUNNERS"]), path]))
         sys.exit(OOM if ATTEMPT == 1 else 0)
         """,
         *("--ladder", "own.yaml", "--report", "report.json", "--min-free", "1GiB"),
@@ -90,30 +90,31 @@ def test_waiting_behind_the_queue_costs_neither_wait_nor_place(lab, queue):
     lab.cards("4096", "4096")
     queue.add(HOLDS.format("first"))
     queue.add(HOLDS.format("both"), "--gpus", 2, "--wait", 0)
+    queue.add(HOLDS.format("third"), "--wait", 0)
+    queue.add(HOLDS.format("third"), "--wait", 0, name="job3.py")
     runner = lab.start("queue", "run")
-    lab.wait_for("first")
-    queue.add("announce('third')")
-    time.sleep(1.5)
-    assert queue.states() == ["running", "queued", "queued"]
-    assert len(lab.records()) == 1
+    # The third is tried only once the second has found that it must wait.
+    lab.wait_for("first"), lab.wait_for("third")
+    assert (queue.stored(2)["state"], len(lab.records())) == ("queued", 2)
     lab.write("first-go", "")
+    queue.await_state(1, "succeeded")
+    lab.write("third-go", "")
     assert lab.wait_for("both") == "0,1"
-    assert not (lab.folder / "third").exists()
+    assert queue.stored(4)["state"] == "queued"
     lab.write("both-go", "")
-    assert (lab.finish(runner).code, queue.states()) == (0, ["succeeded"] * 3)
+    assert (lab.finish(runner).code, queue.states()) == (0, ["succeeded"] * 4)
 
 
 def test_a_crowded_job_may_wait_for_a_card_of_the_queue_beyond_its_wait(lab, queue):
     lab.cards("4096:4000", "4096")
     queue.add(HOLDS.format("roomy"))
-    queue.add("announce('crowded'); sys.exit(OOM if ATTEMPT == 1 else 0)", "--wait", 0, "--min-free", 0)
+    queue.add("sys.exit(OOM if ATTEMPT == 1 else 0)", "--wait", 0, "--min-free", 0)
     runner = lab.start("queue", "run")
-    assert (lab.wait_for("roomy"), lab.wait_for("crowded")) == ("1", "")
-    output = lab.home / "runs" / queue.stored(2)["run"] / "output.log"
-    eventually(lambda: "another job of the queue holds" in output.read_text())
+    assert lab.wait_for("roomy") == "1"
+    eventually(lambda: "another job of the queue holds" in queue.output(2))
     lab.write("roomy-go", "")
     assert lab.finish(runner).code == 0
-    assert [(each["kind"], each["gpus"]) for each in lab.records()[1]["attempts"]] == [
+    assert [(each["kind"], each["gpus"]) for each in queue.record(2)["attempts"]] == [
         ("gpu_busy", ["0"]),
         ("none", ["1"]),
     ]

@@ -16,9 +16,10 @@ from launcher.batch.queue.owner import Owner
 from launcher.batch.queue.store import Store
 from launcher.model.job import Job
 from launcher.model.run import now
+from launcher.results.history.labels import read_label
 from launcher.run.options import Options
 from launcher.units import Size
-from tests.lab import ROOT, alive, eventually
+from tests.lab import PYTHON, ROOT, alive, eventually
 
 # How each job fails at its first attempt, then the kinds of its attempts and its end.
 WAYS = {
@@ -31,13 +32,13 @@ WAYS = {
     "ram": (["host_oom", "none"], "succeeded"),
     "library": (["environment"], "failed"),
     "hopeless": (["gpu_oom", "gpu_oom"], "failed"),
-    "hang": (["gpu_oom", "none"], "succeeded"),
+    "hang": (["gpu_init", "none"], "succeeded"),
 }
 NIGHT = """
     number, way = sys.argv[1:3]
     started = time.monotonic()
     error = {
-        "oom": OOM, "hopeless": OOM, "hang": OOM, "cudnn": CUDNN, "bug": "KeyError: 'loss'",
+        "oom": OOM, "hopeless": OOM, "hang": CUDNN, "cudnn": CUDNN, "bug": "KeyError: 'loss'",
         "busy": "RuntimeError: CUDA error: all CUDA-capable devices are busy or unavailable",
         "fault": "RuntimeError: CUDA error: uncorrectable ECC error encountered",
         "ram": "MemoryError",
@@ -51,12 +52,6 @@ NIGHT = """
         time.sleep(600)
     sys.exit(error)
 """
-
-
-@pytest.fixture
-def store(lab, monkeypatch):
-    monkeypatch.setenv("SAFE_TRAIN_HOME", str(lab.home))
-    return Store()
 
 
 def order(lab, *argv):
@@ -183,7 +178,7 @@ def test_of_many_writers_exactly_one_changes_an_entry(lab, store, monkeypatch, h
 def test_a_damaged_entry_costs_one_warning(lab, queue, store):
     entry = json.dumps({"format": 1, **asdict(store.add(order(lab, "true")))})
     damages = ["", "[]", entry[:40], entry.replace("queued", "odd"), entry.replace('["true"]', "[5]")]
-    for text in [*damages, entry.replace('"format": 1', '"format": 2')]:
+    for text in [*damages, entry.replace('"format": 1', '"format": 3')]:
         (store.folder / str(store.add(order(lab, "true")).id) / "1.json").write_text(text)
     (store.folder / str(store.add(order(lab, "true")).id) / "order.json").write_text("{")
     result = queue("run")
@@ -208,3 +203,34 @@ def test_the_first_format_is_still_read(lab, queue, store):
         Options(gpus=1, min_free=Size(share=0.5), report=Path("/data/cats/report.json")),
     )
     assert (queue("retry", 1).code, queue.states()) == (0, ["queued"])
+
+
+@pytest.mark.slow
+def test_a_night_stored_in_the_first_format_is_listed_as_it_was_and_runs(lab, queue, store):
+    stored = ROOT / "tests" / "fixtures" / "queue-1-night"
+    shutil.copytree(stored / "queue", store.folder)
+    before = json.loads((stored / "listing.json").read_text())
+    assert [{name: job[name] for name in before[0]} for job in queue.jobs()] == before
+    for path in store.folder.glob("*/order.json"):
+        path.write_text(path.read_text().replace("/data/cats", str(lab.folder)))
+    lab.write("mended", "")
+    assert queue("retry", 2).code == 0
+    assert queue.add("assert os.path.exists('fourth')", "--after", 4) == 5
+    assert (queue("run").code, queue.states()) == (0, ["succeeded"] * 2 + ["cancelled"] + ["succeeded"] * 2)
+
+
+def test_the_second_format_is_still_read(lab, queue, store):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "queue-2", lab.home)
+    fields = ("name", "state", "after", "priority", "sweep", "values")
+    assert [[job[name] for name in fields] for job in queue.jobs()] == [
+        ["train", "queued", [], 2, 1, {"lr": "0.1"}],
+        ["eval", "queued", [1], 0, 2, {"lr": "0.1"}],
+    ]
+    assert store.order(1).job.argv == ("python", "train.py", "--lr", "0.1", "--lean")
+    assert read_label("20261226-180000-a1b2c3") == store.get(1).label
+
+
+@pytest.mark.slow
+def test_killed_runners_and_workers_lose_no_job_and_repeat_none(lab):
+    result = lab.finish(lab.spawn([PYTHON, ROOT / "scripts" / "soak-queue", "--kills", 10]))
+    assert (result.code, "10 kills" in result.out) == (0, True), result.out + result.err

@@ -215,3 +215,23 @@ def test_the_queue_goes_to_slurm(lab, slurm):
     eventually(lambda: states() == ["succeeded", "failed", "cancelled"])
     assert "No job is queued" in lab.run("queue", "run", "--slurm").err
     assert (len(lab.records()), (lab.home / "queue" / "1" / "order.json").exists()) == (3, False)
+
+
+def test_dependencies_become_slurms_own_and_outlast_a_failure(lab, slurm):
+    def jobs():
+        return json.loads(lab.run("queue", "list", "--json").out)
+
+    lab.run("queue", "add", "--name", "fit", "--", *lab.job("await_file('go'); sys.exit(3)"))
+    lab.run("queue", "add", "--after", "fit", "--priority", 5, "--", "mv", "model", "scored")
+    assert lab.run("queue", "run", "--slurm").code == 0
+    first, second = (job["slurm_job"] for job in jobs())
+    assert (slurm.field(first, "Name"), slurm.field(second, "Dependency")) == (
+        "fit",
+        f"afterok:{first}(unfulfilled)",
+    )
+    lab.write("go", "")
+    slurm.await_state(second, "CANCELLED")
+    assert [(job["state"], bool(job["blocked"])) for job in jobs()] == [("failed", False), ("queued", True)]
+    lab.run("queue", "retry", "fit", "--", "touch", "model")
+    assert (lab.run("queue", "run", "--slurm").code, lab.run("queue", "wait").code) == (0, 0)
+    assert (lab.folder / "scored").exists()

@@ -2,74 +2,136 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, get_args
 
+from launcher.batch.queue import turns
+from launcher.batch.queue.control import is_paused, live_runners
 from launcher.batch.queue.entry import Entry, State
-from launcher.batch.slurm.ticket import read_record
-from launcher.results.report.words import one_line, short_command
-from launcher.run.narration import describe_settings
+from launcher.results.history.records import Records
+from launcher.results.history.summary import Summary
+from launcher.results.report import words
+from launcher.results.report.words import numbers, one_line, short_command
 from launcher.system.console import Tone
 from launcher.units import format_duration
 
-HEADINGS = ("ID", "STATE", "GPU", "TIME", "RUN", "COMMAND", "NOTE")
+HEADINGS = ("ID", "NAME", "STATE", "GPU", "TIME", "RUN", "COMMAND", "NOTE")
+EMPTY = "The queue is empty. Add to it with: safe-train queue add -- COMMAND"
+PAUSED = "The queue is paused, so no job starts. Go on with: safe-train queue resume"
 _PUBLIC = "id state command folder added started ended run gpus slurm_job exit_code reason"
+_PUBLIC += " name after priority sweep values"
 _LONGEST = 80
+_MOST_NAMED = 5
+_LEFTOVERS = "What it left running holds no place in the queue"
 
 
-def as_document(entry: Entry) -> dict[str, Any]:
-    host = entry.owner.host if entry.owner and not entry.slurm_job else None
-    return {**{name: getattr(entry, name) for name in _PUBLIC.split()}, "host": host}
+class Listing:
+    """The whole queue is needed to say why one job waits."""
 
+    def __init__(self, entries: turns.Entries) -> None:
+        self._entries, self._blocked = entries, turns.blocked(entries)
+        self._records = Records()
+        self._ended: dict[str, Summary | None] = {}
 
-def row(entry: Entry) -> tuple[str, ...]:
-    return (
-        str(entry.id),
-        "stopping" if entry.stop else entry.state,
-        ",".join(one_line(card, 12) for card in entry.gpus),
-        _elapsed(entry),
-        one_line(entry.run or "", _LONGEST),
-        one_line(short_command(entry.command), _LONGEST),
-        one_line(_note(entry), 2 * _LONGEST),
-    )
+    def document(self, entry: Entry) -> dict[str, Any]:
+        brief = self._brief(entry)
+        progress = brief and self._records.progress(brief)
+        return {
+            **{name: getattr(entry, name) for name in _PUBLIC.split()},
+            "host": entry.owner.host if entry.owner and not entry.slurm_job else None,
+            "blocked": self._blocked.get(entry.id),
+            "fidelity": (brief and words.fidelity(brief)) or None,
+            "progress": progress and vars(progress),
+        }
 
+    def row(self, entry: Entry) -> tuple[str, ...]:
+        return (
+            str(entry.id),
+            one_line(entry.name, _LONGEST // 2),
+            "stopping" if entry.stop else entry.state,
+            ",".join(one_line(card, 12) for card in entry.gpus),
+            _elapsed(entry),
+            one_line(entry.run or "", _LONGEST),
+            one_line(short_command(entry.command), _LONGEST),
+            one_line(self.note(entry), 3 * _LONGEST),
+        )
 
-def table(entries: Sequence[Entry]) -> str:
-    rows = [HEADINGS, *map(row, entries)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows)
+    def table(self) -> str:
+        rows = [HEADINGS, *map(self.row, self._entries.values())]
+        columns = [column for column in zip(*rows, strict=True) if column[0] != "NAME" or any(column[1:])]
+        widths = [max(map(len, column)) for column in columns]
+        return "\n".join(
+            "  ".join(map(str.ljust, cells, widths)).rstrip() for cells in zip(*columns, strict=True)
+        )
+
+    def note(self, entry: Entry) -> str:
+        if entry.reason or entry.id in self._blocked:
+            return entry.reason or self._blocked[entry.id]
+        if entry.state == "queued":
+            awaited = turns.awaited(entry, self._entries)
+            after = f"After {numbers(awaited)}. " if awaited else ""
+            return (after + f"Priority {entry.priority}." * bool(entry.priority)).strip()
+        brief = self._brief(entry)
+        progress = words.progress_line(self._records.progress(brief) if brief else None, _LONGEST)
+        return f"{_note(entry, brief)} {progress}".strip()
+
+    def _brief(self, entry: Entry) -> Summary | None:
+        if not entry.run or not entry.over:
+            return self._records.summary(entry.run) if entry.run and entry.active else None
+        if entry.run not in self._ended:
+            self._ended[entry.run] = self._records.summary(entry.run)
+        return self._ended[entry.run]
 
 
 def describe_change(entry: Entry) -> tuple[str, Tone]:
-    head = f"Job {entry.id}"
+    head = f"Job {entry.id}" + f" ({entry.name})" * bool(entry.name)
+    if entry.state == "running" and entry.released:
+        return f"{head} has finished. {_LEFTOVERS}.", "good"
     if entry.state == "running":
         place = f"GPU {', '.join(entry.gpus)}" if entry.gpus else "the CPU"
         return f"{head} started on {place}{_host(entry)}: {one_line(shlex.join(entry.command), 200)}", "plain"
     if entry.state == "succeeded":
-        return f"{head} succeeded in {_elapsed(entry)}. {_note(entry)}".strip(), "good"
+        note = _note(entry, Records().summary(entry.run or ""))
+        return f"{head} succeeded in {_elapsed(entry)}. {note}".strip(), "good"
     if entry.state in ("failed", "interrupted"):
         verb = "failed" if entry.state == "failed" else "was interrupted"
-        more = f"\nSee: safe-train show {entry.run}" if entry.run else ""
+        more = f"\nSee: safe-train show {entry.id}" if entry.run else ""
         return f"{head} {verb}. {entry.reason}{more}", "bad"
     return f"{head} is {entry.state}.", "plain"
 
 
-def tally(entries: Sequence[Entry]) -> str:
+def tally(entries: Iterable[Entry]) -> str:
     counts = Counter(entry.state for entry in entries)
     return ", ".join(f"{counts[state]} {state}" for state in get_args(State) if counts[state]) + "."
 
 
-def _note(entry: Entry) -> str:
-    if entry.reason:
-        return entry.reason
+def describe_blocked(blocked: Mapping[int, str]) -> list[str]:
+    said = [f"Job {number} cannot start. {why}" for number, why in [*blocked.items()][:_MOST_NAMED]]
+    rest = [*blocked][_MOST_NAMED:]
+    return said + [f"Nor can {numbers(rest)}. See `safe-train queue list`."] * bool(rest)
+
+
+def describe_runners() -> str:
+    """Whether a queued job will start."""
+    said = []
+    for runner in live_runners():
+        owner, cap = runner.owner, f", with --max-gpus {runner.max_gpus}" * bool(runner.max_gpus)
+        said.append(f"A runner is alive (pid {owner.pid}{f' at {owner.host}' * (not owner.is_here)}{cap}).")
+    said = said or ["No runner is alive. Start one: safe-train queue run --detach"]
+    return "\n".join(said + [PAUSED] * is_paused())
+
+
+def _note(entry: Entry, brief: Summary | None) -> str:
     notes = [f"Slurm job {entry.slurm_job}"] if entry.slurm_job else []
-    if entry.state == "waiting":
+    if entry.active and not entry.slurm_job and entry.wanted and not entry.gpus:
         notes.append("Waiting for a GPU")
-    run = read_record(entry.run) if entry.state != "queued" else None
-    if run and run.attempts and (len(run.attempts) > 1 or run.attempts[-1].settings):
-        settings = describe_settings(run.attempts[-1].settings)
-        notes.append(f"Attempt {len(run.attempts)}" + (f", with {settings}" if settings else ""))
+    if entry.active and entry.released:
+        notes.append(f"It has finished. {_LEFTOVERS}")
+    if brief and ((used := words.changes(brief)) or brief.attempts > 1):
+        notes.append(f"Attempt {brief.attempts}" + f", with {used}" * bool(used))
+    if brief and words.fidelity(brief) and (brief.outcome, brief.fidelity) != ("finished", "exact"):
+        notes.append(f"Fidelity: {brief.fidelity}")
     if entry.active and not entry.slurm_job and _host(entry):
         notes.append(f"Runs{_host(entry)}")
     return " ".join(f"{note}." for note in notes)

@@ -1,5 +1,6 @@
 """Brings entries up to date once their worker is gone, be it by SIGKILL or a reboot."""
 
+import shutil
 import time
 from dataclasses import replace
 from datetime import datetime
@@ -10,23 +11,42 @@ from launcher.batch.slurm.commands import job_state
 from launcher.batch.slurm.ticket import read_record
 from launcher.model.run import Run
 from launcher.record.liveness import is_live
+from launcher.record.paths import RunPaths
 
 # Another machine's files may take this long to show.
 _BENEFIT_OF_DOUBT = 5 * 60
 # A launcher records that it was stopped, and only then learns that its job is requeued.
 _TIME_TO_REQUEUE = 5 * 60
-KEPT_DAYS = 30
 
 
-def settle(store: Store, slurm: bool = True) -> list[Entry]:
-    """Every entry, as it really stands. Without `slurm`, submitted jobs are not asked after."""
+def settle(store: Store) -> dict[int, Entry]:
+    """Every entry by its number, as it really stands."""
+    return {number: entry for number in store.ids() if (entry := settle_one(store, number))}
 
+
+def settle_one(store: Store, number: int) -> Entry | None:
     def settled(entry: Entry) -> Entry:
-        if not entry.active or (entry.state == "submitted" and not slurm) or _is_tended(entry):
+        if not entry.active or _is_tended(entry):
             return entry
+        if entry.state == "submitted" and _was_turned_away(store, entry):
+            shutil.rmtree(RunPaths.of(entry.run or "").folder, ignore_errors=True)
+            return entry.ended_as("cancelled") if entry.stop else entry.queued_again(None)
         return concluded(entry, read_record(entry.run))
 
-    return [entry for number in store.ids() if (entry := store.change(number, settled))]
+    return store.change(number, settled)
+
+
+def _was_turned_away(store: Store, entry: Entry) -> bool:
+    """Whether Slurm gave up a job because of one that it waits for. Its run then holds nothing."""
+    run = read_record(entry.run) if entry.after else None
+    if not run or run.attempts or run.status == "succeeded":
+        return False
+    return not all(earlier and _has_succeeded(earlier) for earlier in map(store.get, entry.after))
+
+
+def _has_succeeded(entry: Entry) -> bool:
+    run = read_record(entry.run) if entry.active else None
+    return entry.is_done or (run is not None and run.status == "succeeded")
 
 
 def concluded(entry: Entry, run: Run | None) -> Entry:
@@ -44,14 +64,6 @@ def concluded(entry: Entry, run: Run | None) -> Entry:
             "interrupted", "Slurm has no such job any more." if run else "It was not submitted."
         )
     return entry.ended_as("interrupted", "Its launcher was killed, or the machine went down.")
-
-
-def forget_old(store: Store) -> None:
-    """A failed job's environment is kept for a retry, but not for ever."""
-    for entry in store.entries():
-        if entry.over and _age(entry.ended) > KEPT_DAYS * 86400:
-            store.remove(entry.id)
-    store.remove_remains()
 
 
 def _is_tended(entry: Entry) -> bool:

@@ -7,19 +7,18 @@ is left behind by a crash, and it holds on NFS, where locks may not reach other 
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from launcher.batch.queue.control import note_change
 from launcher.batch.queue.entry import Entry, Order, entry_text, order_text, parse_entry, parse_order
 from launcher.errors import UserError
 from launcher.record.files import make_private, read_whole, write_whole
 from launcher.record.paths import home
-from launcher.record.secrets import mask_command, scrub, secret_values
 from launcher.system import replace_file
 
-_ORDER = "order.json"
 _LONGEST_ADD = 3600
 
 
@@ -33,19 +32,30 @@ class Store:
         self._damaged: set[int] = set()
 
     def add(self, order: Order) -> Entry:
-        job = order.job
-        command = scrub(mask_command(job.argv), secret_values(job.argv, job.env))
+        return self.add_all([(Entry(0, order.command, str(order.job.folder)), order)])[0]
+
+    def add_all(self, jobs: Sequence[tuple[Entry, Order]]) -> list[Entry]:
+        """Gives them their numbers. Those with values of a grid become one sweep."""
+        entries: list[Entry] = []
         try:
             make_private(self.folder)
             number = max(self.ids(), default=0) + 1
-            while not _make_folder(self._folder(number)):
+            for entry, order in jobs:
+                while not _make_folder(self._folder(number)):
+                    number += 1
+                first = entries[0] if entries else replace(entry, id=number)
+                sweep = first.id if entry.values else None
+                entries.append(replace(entry, id=number, sweep=sweep, added=first.added))
+                write_whole(self._order(entries[-1]), order_text(order))
                 number += 1
-            entry = Entry(number, command, str(job.folder))
-            write_whole(self._folder(number) / _ORDER, order_text(order))
-            write_whole(self._revision(number, 1), entry_text(entry))
+            # The orders are the large part, so a disk that fills up is unlikely to leave half a sweep.
+            for entry in entries:
+                write_whole(self._revision(entry.id, 1), entry_text(entry))
         except OSError as error:
             raise self._refusal(error) from None
-        return entry
+        finally:
+            note_change()
+        return entries
 
     def ids(self) -> list[int]:
         try:
@@ -79,9 +89,19 @@ class Store:
 
     def order(self, number: int) -> Order:
         try:
-            return parse_order((self._folder(number) / _ORDER).read_bytes())
+            return parse_order(self._order(self.get(number) or Entry(number, [], "")).read_bytes())
         except (OSError, ValueError) as error:
             raise UserError(f"The command of job {number} cannot be read ({error}). Add it again.") from None
+
+    def with_order(self, entry: Entry, order: Order) -> Entry:
+        """The new order lies beside the old one, and counts only once the returned entry is put."""
+        try:
+            while True:
+                entry = replace(entry, order=entry.order + 1, command=order.command)
+                if _create(self._order(entry), order_text(order)):
+                    return entry
+        except OSError as error:
+            raise self._refusal(error) from None
 
     def put(self, entry: Entry) -> Entry | None:
         """Stores a changed copy of an entry. None if another process has changed the original since."""
@@ -91,8 +111,9 @@ class Store:
                 with suppress(OSError, ValueError):
                     self._read(entry.id, entry.revision)  # NFS may not list it yet
                 return None
+            note_change()
             if entry.state == "succeeded":  # nothing to retry, so the environment need not be kept
-                (self._folder(entry.id) / _ORDER).unlink(missing_ok=True)
+                self._drop_orders(entry.id)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -114,11 +135,12 @@ class Store:
         """The last folder stays, empty, so that its number is not given out again."""
         try:
             with suppress(FileNotFoundError):
-                (self._folder(number) / _ORDER).unlink(missing_ok=True)
+                self._drop_orders(number)
                 # Oldest first, or an earlier state would come back for a moment.
                 for path in sorted(self._folder(number).iterdir(), key=lambda path: path.name.zfill(20)):
                     path.unlink(missing_ok=True)
-                if number < max(self.ids(), default=0):
+                note_change()
+                if self._folder(number + 1).exists() or number < max(self.ids(), default=0):
                     shutil.rmtree(self._folder(number))
         except OSError as error:
             raise self._refusal(error) from None
@@ -131,8 +153,13 @@ class Store:
                 if empty and time.time() - self._folder(number).stat().st_mtime > _LONGEST_ADD:
                     self.remove(number)
 
+    def _drop_orders(self, number: int) -> None:
+        for path in self._folder(number).glob("order*.json"):
+            path.unlink(missing_ok=True)
+
     def _is_newest(self, entry: Entry) -> bool:
-        this, following = (self._revision(entry.id, entry.revision + step) for step in (0, 1))
+        folder = f"{self.folder}{os.sep}{entry.id}{os.sep}"  # pathlib is too slow for thousands of jobs
+        this, following = (f"{folder}{entry.revision + step}.json" for step in (0, 1))
         return not os.path.exists(following) and os.path.exists(this)
 
     def _read(self, number: int, revision: int) -> Entry:
@@ -142,6 +169,9 @@ class Store:
 
     def _folder(self, number: int) -> Path:
         return self.folder / str(number)
+
+    def _order(self, entry: Entry) -> Path:
+        return self._folder(entry.id) / (f"order-{entry.order}.json" if entry.order else "order.json")
 
     def _revision(self, number: int, revision: int) -> Path:
         return self._folder(number) / f"{revision}.json"

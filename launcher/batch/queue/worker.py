@@ -1,169 +1,205 @@
 """The process that runs one job of the queue, as `safe-train -- COMMAND` would.
 
 It takes the job and records its end by itself, so a runner that is killed loses nothing.
-The runner gives it the job's environment, the arguments ID REVISION RUNNER_PID, and a pipe as stdin.
+The runner gives it the job's environment, a `Call` as JSON, and pipes as stdin and stdout.
 """
 
+import json
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
 import psutil
 
+from launcher.batch.queue.actions import send_back
+from launcher.batch.queue.admission import Admission, Answer, held_by_queue
+from launcher.batch.queue.control import is_paused
 from launcher.batch.queue.entry import Entry
 from launcher.batch.queue.owner import Owner
 from launcher.batch.queue.settling import concluded
+from launcher.batch.queue.standby import Call
 from launcher.batch.queue.store import Store
+from launcher.batch.queue.view import View
 from launcher.batch.slurm.ticket import output_file, read_record
 from launcher.errors import LAUNCHER_ERROR, UserError
-from launcher.gpus.choice import Need
-from launcher.gpus.leases import lease_holder
-from launcher.gpus.reservation import Reservation, Terms
 from launcher.lifecycle import carry_out
-from launcher.model.run import now
+from launcher.model.run import Run, now
 from launcher.record.files import make_private
 from launcher.record.paths import new_id
 from launcher.record.secrets import scrub, secret_values
-from launcher.run.remembering import Memory
+from launcher.results.history.labels import write_label
+from launcher.run.attempt.interruption import Interruption
+from launcher.run.attempt.log import cap_output
 from launcher.run.setup import Setup, set_up
+from launcher.system import Signals
+from launcher.system.console import Console
 from launcher.system.events import Interrupted
 
-_POLL = 0.25
+_POLL = 0.5
 
 
 def main() -> NoReturn:
-    number, revision, runner = map(int, sys.argv[1:])
+    call = Call(*json.loads(sys.argv[1]))
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # it is how a job is cancelled, so it cannot stay ignored
     store = Store()
-    entry = store.get(number)
-    with suppress(psutil.NoSuchProcess, UserError):  # the runner is gone, or meets the same trouble
-        if entry and entry.revision == revision:
-            Worker(store, entry, Owner.of(runner)).work()
-    os._exit(0)
+    entry = store.get(call.job)
+    try:
+        if entry and entry.revision == call.revision:
+            _work(store, entry, call)
+    except (psutil.NoSuchProcess, UserError):  # the runner is gone, or meets the same trouble
+        os._exit(LAUNCHER_ERROR)
+    os._exit(0 if entry else LAUNCHER_ERROR)
 
 
-class Worker:
-    def __init__(self, store: Store, entry: Entry, runner: Owner) -> None:
-        self._store, self._entry, self._runner = store, entry, runner
-        self._dismissed = _watch_stdin()
-        self._secrets: list[str] = []
+def _work(store: Store, entry: Entry, call: Call) -> None:
+    runner, view = Owner.of(call.runner), View(store)
+    secrets: list[str] = []
+    try:
+        order = store.order(entry.id)
+        secrets = secret_values(order.job.argv, order.job.env)
+        admitted = _await_turn(store, entry, call, view)
+    except UserError as error:
+        store.put(entry.ended_as("failed", scrub(str(error), secrets), error.exit_code))
+        return
+    if admitted is None:
+        return
+    setup, admission = admitted
+    mine = replace(
+        entry,
+        state="waiting",
+        run=entry.run or new_id(),
+        owner=Owner.of(os.getpid()),
+        runner=runner,
+        started=now(),
+        gpus=[card.id for card in setup.reservation.cards],
+        wanted=admission.wanted,
+        leaseless=admission.slots > 0,
+    )
+    if store.put(mine):
+        _Job(store, view, mine, setup).run()
 
-    def work(self) -> None:
-        store, entry = self._store, self._entry
-        try:
-            setup = self._await_turn()
-        except UserError as error:
-            store.put(entry.ended_as("failed", scrub(str(error), self._secrets), error.exit_code))
-            return
-        if setup is None:
-            return
-        run_id, me = entry.run or new_id(), Owner.of(os.getpid())
-        mine = replace(entry, state="waiting", run=run_id, owner=me, runner=self._runner, started=now())
-        if not store.put(replace(mine, leaseless=_leaseless_slots(setup) > 0)):
-            return
+
+def _await_turn(store: Store, entry: Entry, call: Call, view: View) -> tuple[Setup, Admission] | None:
+    """The job stays queued meanwhile, so neither its --wait nor its deadline runs. None to give up."""
+    dismissed, setup = _watch_stdin(), _set_up(store, entry)
+    view.look()
+    admission, waited, said = Admission(entry, call, setup, view), False, False
+    while (answer := admission.ask()) is not Answer.LEAVE and not dismissed.is_set():
+        if answer is not Answer.START:
+            if answer is Answer.WAIT and not said:
+                with suppress(OSError):
+                    os.write(1, b"%d\n" % admission.wanted)
+                said = True
+            waited = True
+            dismissed.wait(_POLL)
+        elif waited:
+            setup, waited = _renewed(setup, _set_up(store, entry)), False
+            admission = Admission(entry, call, setup, view)
+        else:
+            return setup, admission
+    return None
+
+
+def _renewed(old: Setup, new: Setup) -> Setup:
+    """Its files may have been edited while it waited. It keeps its turn, unless it asks for other cards."""
+    if new.reservation.request == old.reservation.request:
+        return new._replace(reservation=old.reservation)
+    old.reservation.release()
+    return new
+
+
+def _set_up(store: Store, entry: Entry) -> Setup:
+    order = store.order(entry.id)
+    try:
+        os.chdir(order.job.folder)
+    except OSError as error:
+        host = Owner.of(os.getpid()).host
+        raise UserError(
+            f"Its folder {order.job.folder} cannot be entered on {host} ({error.strerror})."
+        ) from None
+    setup = set_up(order.options, order.job.argv)
+    reservation = setup.reservation
+    reservation.label = f"job {entry.id} {entry.name}".rstrip() + f": {reservation.label}"
+    reservation.patient = reservation.patient or entry.sweep is not None  # so that a sweep's runs stay alike
+    return setup
+
+
+class _Job:
+    """A job that this worker has taken. It keeps the entry true while the run goes on."""
+
+    def __init__(self, store: Store, view: View, entry: Entry, setup: Setup) -> None:
+        self._store, self._view, self._entry, self._setup = store, view, entry, setup
+        self._run_id = entry.run or ""
+        self._started = False
+        self._console: Console | None = None
+
+    def run(self) -> None:
+        setup, store, number, run_id = self._setup, self._store, self._entry.id, self._run_id
+        write_label(run_id, self._entry.label)
         _redirect_output(run_id)
-        threading.Thread(target=_await_stop, args=(entry.id,), daemon=True).start()
-        reservation = _QueueReservation(setup, store, entry.id, me)
+        threading.Thread(target=_await_stop, args=(number,), daemon=True).start()
+        setup.reservation.on_change, setup.reservation.excused = self._note_cards, self._is_behind_the_queue
         try:
-            carry_out(setup._replace(options=replace(setup.options, run_id=run_id), reservation=reservation))
+            carry_out(setup._replace(options=replace(setup.options, run_id=run_id)), self)
         except Exception:
             reason = f"This is a bug in safe-train itself. Please report the end of {output_file(run_id)}."
-            store.change(entry.id, lambda e: e.ended_as("failed", reason, LAUNCHER_ERROR))
+            store.change(number, lambda e: e.ended_as("failed", reason, LAUNCHER_ERROR))
             raise
-        store.change(entry.id, lambda e: concluded(e, read_record(run_id)) if e.owner == me else e)
+        store.change(number, lambda e: concluded(e, read_record(run_id)) if self._is_mine(e) else e)
 
-    def _await_turn(self) -> Setup | None:
-        """The job stays queued meanwhile, so neither its --wait nor its deadline runs. None to give up."""
-        setup = self._set_up()
-        need, waited = Memory(setup, lambda *_: None).need(), False
-        while self._is_crowded_out(setup, need):
-            waited = True
-            if self._dismissed.wait(_POLL) or self._store.get(self._entry.id) != self._entry:
-                return None
-        if self._dismissed.is_set():
-            return None
-        return self._set_up() if waited else setup  # its files may have been edited
+    def watch(self, signals: Signals, console: Console) -> Interruption:
+        cap_output(console, output_file(self._run_id))
+        self._console = console
+        return Interruption(signals, self._setup.ladder.limits.stop_grace)
 
-    def _is_crowded_out(self, setup: Setup, need: Need) -> bool:
-        others = _active_here(self._store)
-        slots = _leaseless_slots(setup)
-        if slots and sum(entry.leaseless for entry in others) >= slots:
-            return True
-        return _held_by_queue(setup.reservation, need, others)
+    def hand_back(self, run: Run, interruption: Interruption, console: Console) -> Run:
+        return run
 
-    def _set_up(self) -> Setup:
-        order = self._store.order(self._entry.id)
-        self._secrets = secret_values(order.job.argv, order.job.env)
-        try:
-            os.chdir(order.job.folder)
-        except OSError as error:
-            raise UserError(
-                f"Its folder {order.job.folder} cannot be entered on {self._runner.host} ({error.strerror})."
-            ) from None
-        return set_up(order.options, order.job.argv)
-
-
-class _QueueReservation(Reservation):
-    """Marks the job as running once it has cards. Time spent behind the queue's own jobs is not counted."""
-
-    def __init__(self, setup: Setup, store: Store, number: int, me: Owner) -> None:
-        options = setup.options
-        terms = Terms(options.wait, options.share, options.require_gpu)
-        super().__init__(setup.reservation.request, terms, setup.job.env)
-        self._store, self._number, self._me = store, number, me
-        self._started = False
-
-    def acquire(self, need: Need, say: Callable[[str], None], sleep: Callable[[float], None]) -> None:
-        self.release()
-        said = False
-        while _held_by_queue(self, need, _active_here(self._store)):
-            if not said:
-                say("Waiting for a GPU that another job of the queue holds.")
-                said = True
-            sleep(_POLL)
-        super().acquire(need, say, sleep)
-        if self._started:  # a move to another card, which no trouble with the queue may prevent
+    def _note_cards(self) -> None:
+        if self._started:  # no trouble with the queue may end the run
             with suppress(UserError):
-                self._store.change(self._number, self._running)
+                self._store.change(self._entry.id, self._with_cards)
             return
         # Unless this is on disk before the command starts, a crash would have it run twice.
-        entry = self._store.change(self._number, self._running)
-        if entry is None or entry.owner != self._me or entry.stop:
+        entry = self._store.change(self._entry.id, self._running)
+        if entry is None or not self._is_mine(entry) or entry.stop:
             raise Interrupted(signal.SIGTERM)
         self._started = True
 
     def _running(self, entry: Entry) -> Entry:
-        if entry.owner != self._me or entry.stop:
+        if not self._is_mine(entry) or entry.stop:
             return entry
-        return replace(entry, state="running", gpus=[card.id for card in self.cards])
+        return send_back(entry) if is_paused() else replace(self._with_cards(entry), state="running")
 
+    def _with_cards(self, entry: Entry) -> Entry:
+        reservation = self._setup.reservation
+        if not self._is_mine(entry):
+            return entry
+        if reservation.done:
+            return replace(entry, released=True)
+        gpus = [card.id for card in reservation.cards]
+        entry = replace(entry, released=False, larger_than=reservation.larger_than)
+        return replace(entry, gpus=gpus, wanted=len(gpus) or entry.wanted)
 
-def _active_here(store: Store) -> list[Entry]:
-    with suppress(UserError):
-        return [entry for entry in store.entries() if entry.active_here]
-    return []
+    def _is_behind_the_queue(self) -> bool:
+        """Time spent behind the queue's own jobs is not counted."""
+        with suppress(UserError):
+            self._store.change(self._entry.id, self._with_cards)  # its siblings learn what it waits for
+            self._view.look()
+        others = [entry for entry in self._view.active if entry.has_place and entry.id != self._entry.id]
+        behind = held_by_queue(self._setup.reservation, others)
+        if behind and self._console:
+            self._console.say("Waiting for a GPU that another job of the queue holds.")
+            self._console = None  # once is enough
+        return behind
 
-
-def _held_by_queue(reservation: Reservation, need: Need, others: list[Entry]) -> bool:
-    """Whether the job cannot start now, and a job of the queue holds a card that it could use."""
-    workers = {entry.owner.pid for entry in others if entry.owner}
-    if not workers or not any(lease_holder(card) in workers for card in reservation.allowed()):
-        return False
-    return bool(reservation.preview(need)[1])
-
-
-def _leaseless_slots(setup: Setup) -> int:
-    """How many jobs of this sort may run at once. 0 for one that leases keep apart."""
-    reservation = setup.reservation
-    if reservation.no_gpu or reservation.request.allotted:
-        return 1
-    return len(reservation.allowed()) if setup.options.share else 0
+    def _is_mine(self, entry: Entry) -> bool:
+        return entry.active and entry.owner == self._entry.owner
 
 
 def _watch_stdin() -> threading.Event:
@@ -200,4 +236,4 @@ def _await_stop(number: int) -> None:
         with suppress(OSError):
             if (entry := store.get(number)) and entry.stop:
                 return signal.raise_signal(signal.SIGTERM)
-        time.sleep(2 * _POLL)
+        time.sleep(_POLL)

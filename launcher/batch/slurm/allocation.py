@@ -10,12 +10,20 @@ from dataclasses import replace
 from launcher.batch.slurm import commands
 from launcher.batch.slurm.policy import Outcome, Policy, Stoppage, decide
 from launcher.batch.slurm.rejoining import run_id_for
-from launcher.batch.slurm.ticket import mark_waiting, output_file, read_record, read_ticket, save_record
+from launcher.batch.slurm.ticket import (
+    awaited_runs,
+    mark_waiting,
+    output_file,
+    read_record,
+    read_ticket,
+    save_record,
+)
 from launcher.batch.slurm.time_limit import SlurmInterruption
 from launcher.errors import UserError
 from launcher.model.run import Run, now
 from launcher.record.paths import RunPaths
 from launcher.run.attempt.interruption import Interruption
+from launcher.run.attempt.log import cap_output
 from launcher.run.checkpoints.resume import written_since
 from launcher.run.options import Options
 from launcher.run.setup import current_job, set_up
@@ -35,6 +43,8 @@ class Allocation:
         self._restarts = int(restarts) if restarts.isdecimal() else 0
         self._started = time.time()
         try:
+            if options.run_id and not self._restarts:
+                _check_awaited(options.run_id)
             setup = set_up(options, command)
         except UserError as error:
             self._record_refusal(options, error)
@@ -46,6 +56,8 @@ class Allocation:
 
     def watch(self, signals: Signals, console: Console) -> Interruption:
         policy, ladder = self._policy, self.setup.ladder
+        if policy:
+            cap_output(console, output_file(self._run_id))
 
         def should_stop() -> bool:
             self._stopped_early = self._progress()
@@ -121,3 +133,11 @@ class Allocation:
         if run := read_record(options.run_id):
             run.status, run.exit_code, run.reason, run.ended = "failed", error.exit_code, str(error), now()
             save_record(run, self._job, options.report, lambda *_: None)
+
+
+def _check_awaited(run_id: str) -> None:
+    """Slurm goes by the exit code, which can be 0 for a run that failed or was stopped."""
+    for awaited in awaited_runs(run_id):
+        run = read_record(awaited)
+        if run and run.status != "succeeded":
+            raise UserError(f"It was not started, because run {awaited} did not succeed.")

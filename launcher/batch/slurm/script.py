@@ -44,12 +44,18 @@ def ask_for_gpus(
     return planned or 1, options
 
 
-def sbatch_options(resources: Resources, gpus: int, name: str, output: Path) -> list[str]:
+def sbatch_options(
+    resources: Resources, gpus: int, name: str, output: Path, after: Sequence[str] = ()
+) -> list[str]:
     """The user's own come last, where they win."""
     gres = [f"gpu:{gpus}"] if gpus else []
     # A second --gres would replace the first.
     gres += [option.removeprefix("--gres=") for option in resources.extra if option.startswith("--gres=")]
     extra = [option for option in resources.extra if not option.startswith("--gres=")]
+    # So would a second --dependency.
+    theirs = [option for option in extra if after and option.startswith("--dependency=")]
+    extra = [option for option in extra if option not in theirs]
+    dependency = ",".join([":".join(["afterok", *after]), *(option.partition("=")[2] for option in theirs)])
     chosen = {
         "job-name": re.sub(r"[^A-Za-z0-9_.+-]", "_", name)[:40],
         "output": _literal(str(output)),
@@ -60,6 +66,8 @@ def sbatch_options(resources: Resources, gpus: int, name: str, output: Path) -> 
         "time": resources.time,
         "mem": resources.memory,
         "cpus-per-task": resources.cpus,
+        "dependency": dependency if after else None,
+        "kill-on-invalid-dep": "yes" if after else None,
     }
     given = [f"--{option}={value}" for option, value in chosen.items() if value is not None]
     return ["--requeue" if resources.policy.requeues else "--no-requeue", *given, *extra]

@@ -63,13 +63,24 @@ def without_allocation(env: Mapping[str, str]) -> dict[str, str]:
 
 
 class Submission:
-    def __init__(self, checked: Checked, resources: Resources, run_id: str) -> None:
+    """`after` maps each Slurm job that must succeed first to its run."""
+
+    def __init__(
+        self,
+        checked: Checked,
+        resources: Resources,
+        run_id: str,
+        name: str = "",
+        after: Mapping[str, str] = {},
+    ) -> None:
+        self._after = after
         self._checked, self._resources, self.run_id = checked, resources, run_id
         self._job = job = checked.job
         options = replace(checked.options, run_id=run_id, dry_run=False)
         self._gpus, self._options = ask_for_gpus(options, checked.plan.gpus, resources, job.env)
         script = next((word for word in mask_command(job.argv) if word.endswith((".py", ".sh"))), job.argv[0])
-        self._sbatch = sbatch_options(resources, self._gpus, PurePath(script).name, output_file(run_id))
+        name = name or PurePath(script).name
+        self._sbatch = sbatch_options(resources, self._gpus, name, output_file(run_id), [*after])
 
     @property
     def warnings(self) -> list[str]:
@@ -90,7 +101,7 @@ class Submission:
         job, folder = self._job, RunPaths.of(self.run_id).folder
         earlier, is_new = read_record(self.run_id), not folder.exists()
         try:
-            write_ticket(self.run_id, self._resources.policy)
+            write_ticket(self.run_id, self._resources.policy, [*self._after.values()])
         except OSError as error:
             raise UserError(
                 f"Cannot write to {folder} ({error.strerror}). Set SAFE_TRAIN_HOME to a shared folder."

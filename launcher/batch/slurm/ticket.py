@@ -1,7 +1,7 @@
 """What a submitted run finds in its folder: the leave to requeue itself, and a record that awaits it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -23,9 +23,10 @@ def output_file(run_id: str) -> Path:
     return RunPaths.of(run_id).folder / "output.log"
 
 
-def write_ticket(run_id: str, policy: Policy) -> None:
+def write_ticket(run_id: str, policy: Policy, after: Sequence[str] = ()) -> None:
+    """`after` names the runs that must have succeeded before this one starts."""
     make_private(_path(run_id).parent)
-    write_whole(_path(run_id), json.dumps({"format": FORMAT, **asdict(policy)}) + "\n")
+    write_whole(_path(run_id), json.dumps({"format": FORMAT, **asdict(policy), "after": after}) + "\n")
 
 
 def read_ticket(run_id: str) -> Policy | None:
@@ -34,6 +35,12 @@ def read_ticket(run_id: str) -> Policy | None:
         document = json.loads(_path(run_id).read_bytes())
         return Policy(int(document["requeues"]), bool(document["resumes"]))
     return None
+
+
+def awaited_runs(run_id: str) -> list[str]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return list(map(str, json.loads(_path(run_id).read_bytes())["after"]))
+    return []
 
 
 def read_record(run_id: str | None) -> Run | None:

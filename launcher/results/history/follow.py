@@ -1,7 +1,6 @@
 """Reads a run's logs, also while they are written."""
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +10,9 @@ from launcher.model.run import Attempt
 from launcher.record.paths import RunPaths
 from launcher.results.history.find import find_run
 from launcher.results.history.records import Records
-from launcher.run.attempt.log import CAP, KEPT
+from launcher.run.attempt.log import CAP, KEPT, read_cut
 from launcher.units import MIB
 
-_MARKER = re.compile(rb"\n\[safe-train: ([\d,]+) bytes of output are left out here\]\n")
-_LONGEST_MARKER = 100
 _LARGEST_WRITE = 2 * MIB
 _LONGEST_CUT = 2
 _PAUSE = 0.2
@@ -39,7 +36,7 @@ class LogReader:
                 block = file.read(min(MIB, KEPT - self._given))
                 self._given += len(block)
                 return block
-            left_out, marker = cut = _cut(file.fileno())
+            left_out, marker = cut = read_cut(file.fileno())
             if growing and not self._cut_is_done(left_out, os.fstat(file.fileno())):
                 return b""
             if (missed := KEPT + left_out - self._given) > 0:
@@ -47,7 +44,7 @@ class LogReader:
                 return f"\n[safe-train: {missed:,} bytes of output are left out here]\n".encode()
             file.seek(self._given - left_out + marker)
             block = file.read(MIB)
-            if _cut(file.fileno()) != cut:
+            if read_cut(file.fileno()) != cut:
                 return b""
         self._given += len(block)
         return block
@@ -59,13 +56,6 @@ class LogReader:
         if resized or status.st_size < CAP - _LARGEST_WRITE or time.time() - status.st_mtime > _LONGEST_CUT:
             self._known_cut = left_out
         return self._known_cut == left_out
-
-
-def _cut(descriptor: int) -> tuple[int, int]:
-    """How many bytes are left out, and the length of the marker that says so."""
-    os.lseek(descriptor, KEPT, os.SEEK_SET)
-    marker = _MARKER.match(os.read(descriptor, _LONGEST_MARKER))
-    return (int(marker[1].replace(b",", b"")), marker.end()) if marker else (0, 0)
 
 
 def read_logs(

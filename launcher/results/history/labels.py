@@ -18,6 +18,8 @@ class Label(NamedTuple):
     name: str
     sweep: int | None  # the number of the sweep's first job
     values: dict[str, str]  # this job's, from the sweep's grid
+    added: str  # tells apart the sweeps of a queue that was deleted, and began again at 1
+    edited: bool  # a retry has changed its command
 
 
 def write_label(run_id: str, label: Label) -> None:
@@ -33,6 +35,8 @@ def read_label(run_id: str, runs: Path | None = None) -> Label | None:
         with open(os.path.join(runs or home() / "runs", run_id, _FILE), "rb") as file:
             found = json.load(file)
         values = {key: str(text) for key, text in found["values"].items()}
-        return Label(int(found["job"]), str(found["name"]), found["sweep"] and int(found["sweep"]), values)
+        job, sweep = int(found["job"]), int(found["sweep"] or 0) or None
+        label = Label(job, str(found["name"]), sweep, values, str(found["added"]), bool(found["edited"]))
+        return label if found["format"] <= FORMAT else None
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None

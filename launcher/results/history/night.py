@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from launcher.errors import UserError
+from launcher.results.history.labels import Label
 from launcher.results.history.records import Records
 from launcher.results.history.summary import Outcome, Summary, moment
+from launcher.results.history.sweeps import Sweep, find_sweeps
 from launcher.units import parse_duration
 
 _NIGHT = 24 * 3600
@@ -17,9 +19,14 @@ _NIGHT = 24 * 3600
 
 @dataclass(frozen=True)
 class Unstarted:
-    job: int
+    label: Label
     command: list[str]
     reason: str  # why it was refused; empty while it is queued
+    hindrance: str = ""  # why a queued one cannot start
+
+    @property
+    def job(self) -> int:
+        return self.label.job
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Night:
     since: float
     runs: list[Summary]  # oldest first
     unstarted: list[Unstarted]
+    sweeps: list[Sweep]
     earlier: bool = False  # nothing ran in the last day, so this is the last day on which something did
 
     @property
@@ -49,16 +57,17 @@ class Night:
 def find_night(
     records: Records, since: float | None, unstarted_jobs: Callable[[float], list[Unstarted]]
 ) -> Night:
-    if since is not None:
-        return Night(since, records.since(since), unstarted_jobs(since))
-    start = time.time() - _NIGHT
-    if runs := records.since(start):
-        return Night(start, runs, unstarted_jobs(start))
-    latest = next(filter(None, (records.summary(run_id) for _, run_id in records.written())), None)
-    if not latest or not latest.ended:
-        return Night(start, [], unstarted_jobs(start))
-    start = moment(latest.ended) - _NIGHT
-    return Night(start, records.since(start), unstarted_jobs(start), earlier=True)
+    start, earlier = time.time() - _NIGHT if since is None else since, False
+    runs = records.since(start)
+    if not runs and since is None:
+        latest = next(filter(None, (records.summary(run_id) for _, run_id in records.written())), None)
+        if latest and latest.ended:
+            start, earlier = moment(latest.ended) - _NIGHT, True
+            runs = records.since(start)
+    unstarted = unstarted_jobs(start)
+    return Night(
+        start, runs, unstarted, find_sweeps(records, runs, [job.label for job in unstarted]), earlier
+    )
 
 
 def parse_since(text: str, now: datetime) -> float:

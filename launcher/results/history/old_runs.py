@@ -3,8 +3,9 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from pathlib import Path
 
 from launcher.record.paths import RunPaths
@@ -19,15 +20,30 @@ class OldRun:
     checkpoints: tuple[str, ...]  # its folders that hold files, which may be the only copy
 
 
-def old_runs(records: Records, older_than: float, keep: int) -> Iterator[OldRun]:
-    """Oldest first. Never a live run, one whose record cannot be read, or one that is reached by a link."""
+class Spared(Enum):
+    LATEST = auto()
+    YOUNG = auto()
+    LIVE = auto()
+    UNREADABLE = auto()
+    LINKED = auto()
+
+
+def old_runs(
+    records: Records, older_than: float, keep: int, spare: Callable[[str, Spared], None] = lambda *_: None
+) -> Iterator[OldRun]:
+    """Oldest first. `spare` hears of each of the others."""
     before, inside = time.time() - older_than, records.folder.resolve()
-    for written, run_id in reversed(records.written()[keep:]):
-        if written > before:
-            return
+    for place, (written, run_id) in reversed([*enumerate(records.written())]):
         folder = records.folder / run_id
-        brief = records.summary(run_id)
-        if brief and brief.ended and moment(brief.ended) <= before and folder.resolve() == inside / run_id:
+        if written > before or place < keep:
+            spare(run_id, Spared.YOUNG if written > before else Spared.LATEST)
+        elif not (brief := records.summary(run_id)):
+            spare(run_id, Spared.UNREADABLE)
+        elif not brief.ended or moment(brief.ended) > before:
+            spare(run_id, Spared.YOUNG if brief.ended else Spared.LIVE)
+        elif folder.resolve() != inside / run_id:
+            spare(run_id, Spared.LINKED)
+        else:
             yield _weigh(folder)
 
 

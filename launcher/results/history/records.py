@@ -15,6 +15,8 @@ from launcher.model.run import Attempt, Run
 from launcher.record.document import FORMAT, from_json
 from launcher.record.liveness import is_live, last_heard
 from launcher.record.paths import RunPaths, home
+from launcher.results.history.labels import read_label
+from launcher.results.history.progress import Progress, progress_of
 from launcher.results.history.summary import Summary, moment, summarize
 
 DIED = "Its launcher was killed, or the machine went down."
@@ -104,7 +106,7 @@ class Records:
                 record = _BRIEF.decode(data) | {"id": run_id}
             if not record or record["format"] > FORMAT or record["status"] == "running":
                 record = self.record(run_id)
-            brief = summarize(record, time.time())
+            brief = self._summarize(record)
             msgspec.convert(brief.settings.get("args", []), list[str])
             msgspec.convert(brief.settings.get("env", {}), dict[str, str])
             return brief
@@ -136,10 +138,14 @@ class Records:
         """The whole record, with its summary."""
         try:
             record = self.record(run_id)
-            return msgspec.convert(record, Run), summarize(record, time.time())
+            return msgspec.convert(record, Run), self._summarize(record)
         except (OSError, *_DAMAGE) as error:
             self.unreadable[run_id] = _why(error)
             return None
+
+    def progress(self, brief: Summary) -> Progress | None:
+        found = self.run(brief.id) if brief.outcome == "running" else None
+        return progress_of(found[0]) if found else None
 
     def warning(self) -> str | None:
         """One for all the records that were passed over."""
@@ -148,6 +154,17 @@ class Records:
         (run_id, why), others = max(self.unreadable.items()), len(self.unreadable) - 1
         more = f", and {others} more" if others else ""
         return f"Passed over the record in {self.folder / run_id} ({why}){more}."
+
+    def _summarize(self, record: dict[str, Any]) -> Summary:
+        brief = summarize(record, time.time())
+        if label := read_label(brief.id, self.folder):
+            brief.job, brief.name, brief.sweep, brief.values = (
+                label.job,
+                label.name,
+                label.sweep,
+                label.values,
+            )
+        return brief
 
     def _path(self, run_id: str) -> str:
         return f"{self._prefix}{run_id}{os.sep}{_RECORD}"

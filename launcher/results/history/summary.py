@@ -1,7 +1,7 @@
 """A run in brief: how it ended, and at what cost."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -54,6 +54,11 @@ class Summary:
     evidence: list[str]
     reason: str
     advice: str
+    phase: str | None  # where the last attempt that failed did so
+    job: int | None = None  # these are for a job of the queue
+    name: str = ""
+    sweep: int | None = None
+    values: dict[str, str] = field(default_factory=dict)
 
 
 def moment(text: str) -> float:
@@ -64,18 +69,21 @@ def summarize(record: Mapping[str, Any], now: float) -> Summary:
     """Takes the record's JSON, since building a `Run` is too slow for thousands of them."""
     attempts = record["attempts"]
     end = moment(record["ended"]) if record["ended"] else now
-    causes, lost, worked = [], 0.0, 0.0
+    causes, lost, worked, phase = [], 0.0, 0.0, None
     for attempt in attempts:
         seconds = max((moment(attempt["ended"]) if attempt["ended"] else end) - moment(attempt["started"]), 0)
         worked += seconds
         if attempt["kind"] in _KINDS:
             causes.append(_KINDS[attempt["kind"]])
             lost += seconds
+            phase = attempt.get("phase")
     last: Mapping[str, Any] = attempts[-1] if attempts else {"settings": {}, "gpus": [], "evidence": []}
     fidelity, recoveries = record.get("fidelity"), last.get("recoveries", [])
     if fidelity is None:
         fidelity = _fidelity_by_settings(record, last["settings"])
     elif fidelity not in FIDELITIES:
+        raise ValueError("it is damaged")
+    if recoveries and not all(isinstance(each["remedy"], str) and "value" in each for each in recoveries):
         raise ValueError("it is damaged")
     changed = fidelity == "changed"
     outcome = _OUTCOMES[record["status"]]
@@ -111,6 +119,7 @@ def summarize(record: Mapping[str, Any], now: float) -> Summary:
         evidence=last["evidence"],
         reason=record["reason"],
         advice=record["advice"],
+        phase=phase,
     )
 
 

@@ -4,15 +4,15 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from launcher.model.run import Attempt, Run
 from launcher.record.paths import RunPaths
 from launcher.results.history.night import Night
+from launcher.results.history.progress import Progress
 from launcher.results.history.summary import Outcome, Summary
-from launcher.results.report import words
+from launcher.results.report import sweeps, words
 from launcher.results.report.words import LABELS, count, one_line, visible, when
-from launcher.run.narration import describe_settings
 from launcher.units import format_duration, format_size
 
 _COLOURS = {"failed": "31", "interrupted": "35", "changed": "33", "rescued": "32", "finished": "32"}
@@ -20,42 +20,52 @@ _LONGEST_LINE = 300
 _SHORTEST_COMMAND = 30
 
 
-def runs_text(runs: Sequence[Summary]) -> str:
-    rows = [("RUN", "STARTED", "OUTCOME", "TOOK", "TRIES")]
+def runs_text(runs: Sequence[Summary], progress: Mapping[str, Progress | None]) -> str:
+    rows = [("RUN", "STARTED", "OUTCOME", "FIDELITY", "TOOK", "TRIES")]
     rows += [
         (
             one_line(run.id, 60),
             when(run.started),
             LABELS[run.outcome],
+            words.fidelity(run) or "-",
             format_duration(run.seconds),
             str(run.attempts),
         )
         for run in runs
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    room = (
-        shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
-        if sys.stdout.isatty()
-        else _LONGEST_LINE
-    )
-    cells = [[text.ljust(width) for text, width in zip(row, widths, strict=True)] for row in rows]
-    cells[0].append("COMMAND")
-    titles = words.titles(runs)
-    for row, run in zip(cells[1:], runs, strict=True):
+    head, *cells = _aligned(rows)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _LONGEST_LINE
+    room = max(width - len("  ".join(head)) - 2, _SHORTEST_COMMAND)
+    lines, titles = ["  ".join([*head, "COMMAND"])], words.titles(runs)
+    for row, run in zip(cells, runs, strict=True):
         row[2] = _paint(row[2], run.outcome)
-        row.append(one_line(titles[run.id], max(room, _SHORTEST_COMMAND)))
-    return "\n".join("  ".join(row) for row in cells)
+        lines.append("  ".join([*row, one_line(titles[run.id], room)]))
+        remark = words.progress_line(progress.get(run.id), max(width - 50, _SHORTEST_COMMAND))
+        if run.recoveries or (run.outcome == "failed" and (run.phase or run.exit_code == 0)):
+            remark = remark or one_line(words.story(run), max(width - 4, _SHORTEST_COMMAND))
+        lines += _indented([remark], "    ")
+    return "\n".join(lines)
 
 
-def run_text(run: Run, brief: Summary) -> str:
+def _aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [list(map(str.ljust, row, widths)) for row in rows]
+
+
+def run_text(run: Run, brief: Summary, progress: Progress | None) -> str:
+    values = ", ".join(f"{key}={text}" for key, text in brief.values.items())
     facts = [
+        ("Job", ", ".join(filter(None, [str(brief.job or ""), brief.name, values]))),
         ("Command", shlex.join(run.command)),
         ("Folder", run.folder),
         ("Host", run.host + f", Slurm job {run.slurm_job}" * bool(run.slurm_job)),
         ("Ladder", run.ladder),
         ("Started", when(run.started)),
         ("Took" if run.ended else "So far", _time_spent(brief)),
-        ("Settings", describe_settings(brief.settings) or "as typed"),
+        ("Progress", words.position(progress) if progress else ""),
+        ("Last line", one_line(progress.last_line, _LONGEST_LINE) if progress else ""),
+        ("Settings", words.changes(brief) or "as typed"),
+        ("Fidelity", words.fidelity_meaning(brief)),
         ("Files", str(RunPaths.of(run.id).folder)),
     ]
     lines = [f"{_paint(LABELS[brief.outcome], brief.outcome)}: run {visible(run.id)}"]
@@ -76,18 +86,23 @@ def _attempt_lines(attempt: Attempt) -> list[str]:
         for card in attempt.cards
         if card.peak and card.total
     ]
+    lines += map(words.recovery, attempt.recoveries)
     lines += [words.ending(attempt)[1], *(f"| {line}" for line in attempt.evidence)]
     return [visible(f"Attempt {attempt.number}: {span}"), *_indented(lines)]
 
 
 def night_text(night: Night, limit: int) -> str:
-    outcomes, shown = night.outcomes, words.most_urgent(night.runs, limit)
+    single, waiting = sweeps.outside_sweeps(night)
+    outcomes, shown = night.outcomes, words.most_urgent(single, limit)
     tally = [_paint(f"{LABELS[name]}: {outcomes[name]:,}", name) for name in LABELS if outcomes[name]]
     tally += [f"Not started: {len(night.unstarted):,}"] * bool(night.unstarted)
-    lines = [f"{words.headline(night)}. {words.period(night)}", " | ".join(tally)]
+    lines = [f"{_paint(text, 'changed')}\n" for text in sweeps.mixed_settings(night)]
+    lines += [f"{words.headline(night)}. {words.period(night)}", " | ".join(tally)]
     if failures := night.failed_attempts:
         lines.append(f"{format_duration(night.seconds_lost)} lost in {count(failures, 'failed attempt')}.")
-    titles, unstarted = words.titles(shown), night.unstarted[:limit]
+    for table in sweeps.tables(night):
+        lines += ["", table.title, *_sweep_lines(table)]
+    titles, unstarted = words.titles(shown), waiting[:limit]
     for brief in shown:
         lines += [
             "",
@@ -97,13 +112,27 @@ def night_text(night: Night, limit: int) -> str:
     for job in unstarted:
         lines += ["", f"Not started: {one_line(words.short_command(job.command), _LONGEST_LINE)}"]
         lines += _indented([words.unstarted_step(job)])
-    if left_out := len(night.runs) + len(night.unstarted) - len(shown) - len(unstarted):
+    if left_out := len(single) + len(waiting) - len(shown) - len(unstarted):
         lines += ["", f"And {left_out:,} more. Raise --limit to see them."]
     return "\n".join(lines).rstrip()
 
 
+def _sweep_lines(table: sweeps.Table) -> list[str]:
+    rows = [["JOB", *table.keys, "OUTCOME", "FIDELITY", "TOOK", "WITH" * any(e.changes for e in table.lines)]]
+    rows += [
+        [str(e.job), *e.values, e.said, e.fidelity or "-", e.took or "-", e.changes] for e in table.lines
+    ]
+    head, *cells = _aligned(rows)
+    for row, line in zip(cells, table.lines, strict=True):
+        row[-4] = _paint(row[-4], line.outcome)
+    return [*("  " + "  ".join(row).rstrip() for row in [head, *cells]), *_indented(table.notes)]
+
+
 def _brief_lines(brief: Summary) -> list[str]:
     lines = [f"{brief.id}, {_time_spent(brief)}", words.story(brief)]
+    if words.fidelity(brief):
+        plain = brief.outcome == "finished" and brief.fidelity == "exact"
+        lines.append(f"Fidelity: {'exact.' if plain else words.fidelity_meaning(brief)}")
     lines += [
         f"| {one_line(line, _LONGEST_LINE)}" for line in brief.evidence[:1] if brief.outcome == "failed"
     ]

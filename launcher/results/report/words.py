@@ -2,12 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
+from typing import Any
 
 from launcher.model.failure import Kind
+from launcher.model.fidelity import MEANINGS
 from launcher.model.run import Attempt
 from launcher.results.history.night import Night, Unstarted
+from launcher.results.history.progress import Progress
 from launcher.results.history.summary import Outcome, Summary, moment
 from launcher.run.narration import describe_settings
 from launcher.system.console import printable
@@ -57,16 +61,22 @@ def short_command(command: Sequence[str]) -> str:
     return shlex.join([program, *command[1:]])
 
 
-def titles(runs: Sequence[Summary]) -> dict[str, str]:
+def titles(runs: Sequence[Summary], numbered: bool = True) -> dict[str, str]:
     """A name for each run's id. Where one command ran in several folders, the folder is part of it."""
     folders: dict[tuple[str, ...], set[str]] = {}
     for brief in runs:
         folders.setdefault(tuple(brief.command), set()).add(brief.folder)
     return {
-        brief.id: one_line(short_command(brief.command), _LONGEST_TITLE)
+        brief.id: _job_title(brief, numbered)
+        + one_line(short_command(brief.command), _LONGEST_TITLE)
         + f" (in {one_line(_last_part(brief.folder), 40)})" * (len(folders[tuple(brief.command)]) > 1)
         for brief in runs
     }
+
+
+def _job_title(brief: Summary, numbered: bool) -> str:
+    title = f"job {brief.job} {brief.name}".rstrip() if brief.job and numbered else brief.name
+    return f"[{one_line(title, 60)}] " if title else ""
 
 
 def _last_part(path: str) -> str:
@@ -75,6 +85,14 @@ def _last_part(path: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def numbers(ids: Iterable[int], most: int = 6) -> str:
+    """Like `job 3` or `jobs 1-24, 30`."""
+    ids = sorted(ids)
+    spans = [[n for _, n in span] for _, span in groupby(enumerate(ids), key=lambda pair: pair[1] - pair[0])]
+    words = [f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans]
+    return f"job{'s' * (len(ids) > 1)} " + ", ".join(words[:most] + ["..."] * (len(words) > most))
 
 
 def cost(brief: Summary) -> str:
@@ -113,7 +131,7 @@ def most_urgent(runs: Sequence[Summary], limit: int) -> list[Summary]:
 
 def story(brief: Summary) -> str:
     """What happened, in a sentence or two. Empty for a run with nothing to tell."""
-    cause = f"{_CAUSES[brief.causes[-1]]}." if brief.causes else ""
+    cause = f"{_CAUSES[brief.causes[-1]]}{during(brief.phase)}." if brief.causes else ""
     return f"{cause} {_sequel(brief)}".strip()
 
 
@@ -125,26 +143,78 @@ def _sequel(brief: Summary) -> str:
             if pending
             else "Waiting for a GPU or its next attempt."
         )
+    if brief.outcome == "failed" and brief.exit_code == 0:
+        return f"The command exited with code 0 all the same. {brief.reason}"
     if brief.outcome in ("failed", "interrupted"):
         cause_says_it = (
             brief.outcome == "failed" and brief.evidence and not any(k.retryable for k in brief.causes[-1:])
         )
         return "" if cause_says_it else brief.reason
-    if settings := describe_settings(brief.settings):
-        return f"{'Running' if brief.outcome == 'running' else 'Finished'} with {settings}."
+    if used := changes(brief):
+        return f"{'Running' if brief.outcome == 'running' else 'Finished'} with {used}."
     return "Retried with the same settings." if brief.causes else ""
+
+
+def changes(brief: Summary) -> str:
+    in_place = ", ".join(_remedy(each) for each in {r["remedy"]: r for r in brief.recoveries}.values())
+    return ", ".join(
+        filter(None, [describe_settings(brief.settings), in_place and f"{in_place} applied in place"])
+    )
+
+
+def recovery(fields: Mapping[str, Any]) -> str:
+    step = f" at step {fields['step']}" if fields.get("step") is not None else ""
+    head = f"Rescued in place{during(fields.get('phase'))}{step}"
+    return f"{head}: {_remedy(fields)} ({fields.get('fidelity')}). {fields.get('say') or ''}".rstrip()
+
+
+def _remedy(fields: Mapping[str, Any]) -> str:
+    value = fields.get("value", True)
+    return str(fields.get("remedy")) + ("" if value is True else f" {value}")
+
+
+def during(phase: str | None) -> str:
+    return f" during {phase}" if phase else ""
+
+
+def fidelity(brief: Summary) -> str:
+    """Only a run that has succeeded has a model to vouch for."""
+    return brief.fidelity if brief.status == "succeeded" else ""
+
+
+def fidelity_meaning(brief: Summary) -> str:
+    return f"{brief.fidelity}. {MEANINGS[brief.fidelity]}" if fidelity(brief) else ""
+
+
+def position(progress: Progress) -> str:
+    """Like `epoch 3/10, step 250, about 12m left`."""
+    counts = [("epoch", progress.epoch, progress.total_epochs), ("step", progress.step, progress.total_steps)]
+    parts = [f"{unit} {at}" + f"/{total}" * bool(total) for unit, at, total in counts if at is not None]
+    parts += ["evaluating"] * (progress.phase == "evaluation")
+    if progress.ends and (left := progress.ends - datetime.now().timestamp()) > 0:
+        parts.append(f"about {format_duration(left if left < 120 else 60 * round(left / 60))} left")
+    return ", ".join(parts)
+
+
+def progress_line(progress: Progress | None, longest: int) -> str:
+    if not progress:
+        return ""
+    quote = progress.last_line and f"| {one_line(progress.last_line, longest)}"
+    return " ".join(filter(None, [one_line(position(progress), 100), quote]))
 
 
 def next_step(brief: Summary) -> str:
     if brief.outcome == "changed":
         change = (
-            "Its settings differ from those typed"
+            "It is not the experiment that was typed"
             if brief.effective_batch_kept
             else "Its effective batch was smaller"
         )
         return f"{change}, so compare its results with care."
     if brief.outcome == "interrupted" and brief.slurm_job and not brief.attempts:
         return f"Look for the cause with sacct --jobs {brief.slurm_job}, and submit it again."
+    if brief.outcome == "interrupted" and brief.job:
+        return f"Go on with it: safe-train queue retry {brief.job}"
     if brief.outcome == "interrupted":
         return "Start it again. If it was queued, use safe-train queue retry."
     if brief.outcome == "failed" and brief.attempts:
@@ -155,6 +225,8 @@ def next_step(brief: Summary) -> str:
 def unstarted_step(job: Unstarted) -> str:
     if job.reason:
         return f"{job.reason} Then: safe-train queue retry {job.job}"
+    if job.hindrance:
+        return f"Job {job.job} cannot start. {job.hindrance}"
     return f"Job {job.job} is still in the queue. If no runner is at work, start one: safe-train queue run"
 
 
@@ -163,7 +235,7 @@ def ending(attempt: Attempt) -> tuple[Outcome, str]:
         return "running", "Running"
     if attempt.kind and attempt.kind is not Kind.NONE:
         code = f", exit code {attempt.exit_code}" * (attempt.exit_code is not None)
-        return "failed", f"Failed: {attempt.kind.meaning} ({attempt.kind}{code})"
+        return "failed", f"Failed{during(attempt.phase)}: {attempt.kind.meaning} ({attempt.kind}{code})"
     if attempt.ended_by or attempt.exit_code != 0:
         return "interrupted", "Stopped"
     return "finished", "Finished"

@@ -1,0 +1,66 @@
+"""The job of the queue that a word means, where a run is asked for."""
+
+import shlex
+import time
+from typing import Any
+
+from launcher.batch.queue.listing import Listing, describe_runners
+from launcher.batch.queue.naming import Names, is_one_number, unknown
+from launcher.batch.queue.settling import settle, settle_one
+from launcher.batch.queue.store import Store
+from launcher.errors import UserError
+from launcher.record.paths import RunPaths
+from launcher.results.history.labels import read_label
+from launcher.results.history.records import Records
+from launcher.results.report.words import numbers, one_line, visible
+
+_SHORTEST_PART = 6  # the random end of a run's id, which may be all digits
+_POLL = 0.5
+
+
+def job_or_run(records: Records, word: str | None) -> int | str | None:
+    """The id of the job's run, the job's number if it has no run, or else the word as it is."""
+    store = Store()
+    if not word or not store.folder.is_dir() or word in (run_ids := records.ids()):
+        return word
+    is_number = is_one_number(word)
+    ids = [int(word)] if is_number else Names(store).named.get(word, [])
+    if len(ids) == 1 and (entry := settle_one(store, ids[0])):
+        return entry.run if entry.run and RunPaths.of(entry.run).record.exists() else entry.id
+    cleared = {}
+    if len(ids) < 2:
+        labels = ((run_id, read_label(run_id, records.folder)) for run_id in sorted(run_ids))
+        cleared = {
+            label.job: run for run, label in labels if label and (label.job in ids or label.name == word)
+        }
+    if len(several := cleared or ids) > 1:
+        raise UserError(f"`{word}` is the name of {numbers(several)}. Give the number of one.")
+    if not cleared and is_number and len(word) < _SHORTEST_PART:
+        raise UserError(f"There is no job {word}. See `safe-train queue list`, or give more of a run's id.")
+    return next(iter(cleared.values()), word)
+
+
+def without_run(number: int) -> tuple[str, dict[str, Any]]:
+    """How such a job stands, in words and as JSON."""
+    entries = settle(Store())
+    if not (entry := entries.get(number)):
+        raise unknown(number)
+    listing = Listing(entries)
+    lines = [
+        f"Job {number} ({entry.state}) has no run on record. {visible(listing.note(entry))}".strip(),
+        f"  Command   {one_line(shlex.join(entry.command), 2000)}",
+        f"  Folder    {one_line(entry.folder, 2000)}",
+    ]
+    return "\n".join(lines + [describe_runners()] * (entry.state == "queued")), listing.document(entry)
+
+
+def await_run(number: int) -> str | None:
+    """None if the job ends without one."""
+    store = Store()
+    while entry := settle_one(store, number):
+        if entry.run and RunPaths.of(entry.run).record.exists():
+            return entry.run
+        if entry.over:
+            break
+        time.sleep(_POLL)
+    return None
