@@ -7,6 +7,7 @@ ladder:
   - memory_fraction: 0.5
   # The same batch and the same model in less memory. Each is passed over where it cannot apply.
   - jax_pool: 0.95
+  - expandable_segments: true
   - inference_slices: true
   - offload: true
   - recompute: true

@@ -2,6 +2,11 @@
 # Its batch may be a flag, a key of a JSON file or an argument in the source, so safe-train finds it by
 # itself, with the evaluation batch and the gradient accumulation that rises as the batch falls.
 ladder:
+  - expandable_segments: true
+  - inference_slices: true
+  - offload: true
+  - recompute: true
+  - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
-  # More computing for less memory. It needs a script that takes TrainingArguments as flags.
+  # For a model that `recompute` declines. It needs a script that takes TrainingArguments as flags.
   - args: [--gradient_checkpointing, "true"]

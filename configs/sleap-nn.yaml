@@ -10,6 +10,7 @@ knobs:
     - {arg: data_config.preprocessing.scale, optional: true}
     - {file: "*.y*ml", key: data_config.preprocessing.scale, optional: true}
 ladder:
+  - expandable_segments: true
   - inference_slices: true
   - offload: true
   - recompute: true

@@ -5,6 +5,7 @@ ladder:
   - memory_fraction: 0.65
   - memory_fraction: 0.5
   - jax_pool: 0.95
+  - expandable_segments: true
   - inference_slices: true
   - offload: true
   - recompute: true

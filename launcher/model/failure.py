@@ -89,6 +89,7 @@ class Figures:
     pool: int | None = None
     shape: tuple[int, ...] = ()
     in_keras: bool | None = None
+    unallocated: int | None = None  # reserved by PyTorch, and not in use
 
     @property
     def overshoot(self) -> float:

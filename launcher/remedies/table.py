@@ -1,6 +1,7 @@
 """The remedies by name."""
 
 from launcher.remedies.batch_size import BatchSize, EvaluationBatch
+from launcher.remedies.expandable_segments import ExpandableSegments
 from launcher.remedies.inference_slices import InferenceSlices
 from launcher.remedies.input_scale import InputScale
 from launcher.remedies.jax_pool import JaxPool
@@ -18,6 +19,7 @@ REMEDIES = {
     for each in (
         MemoryFraction(),
         JaxPool(),
+        ExpandableSegments(),
         InferenceSlices(),
         Offload(),
         Recompute(),

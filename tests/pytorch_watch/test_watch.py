@@ -12,6 +12,7 @@ from tests.lab import python_of
 pytestmark = pytest.mark.slow
 JOBS = Path(__file__).with_name("jobs")
 
+IN_PLACE = [["inference_slices", True], ["offload", True], ["recompute", True], ["micro_batches", "double"]]
 PLAIN = {"batch": 8, "passes": 1, "examples": 8, "learning_rate": 0.25}
 THREE = {"batch": 4, "passes": 3, "examples": 12, "steps": 2}
 FACTS = {
@@ -60,7 +61,7 @@ WAYS = [
 
 
 def run(lab, job, names, watch=True):
-    orders = write_orders(Orders(watch=True, notes=str(lab.folder / "notes")))
+    orders = write_orders(Orders(watch=True, in_place=IN_PLACE, notes=str(lab.folder / "notes")))
     env = {VARIABLE: orders, "PYTHONPATH": str(INSIDE)} if watch else {}
     result = lab.finish(
         lab.spawn([python_of("torch"), JOBS / job, *names], env=env | {"OMP_NUM_THREADS": "1"})

@@ -21,6 +21,16 @@ def patch(owner: "Any", name: str, wrap: "Wrap", by: str) -> None:
         attribute.add(by, wrap)
 
 
+def around(owner: "Any", name: str, hook: "Any", by: str) -> None:
+    """A `patch` that calls `hook(original, ...)` in the function's place."""
+    import functools
+
+    def wrap(original: "Any") -> "Any":
+        return functools.wraps(original)(lambda *args, **kwargs: hook(original, *args, **kwargs))
+
+    patch(owner, name, wrap, by)
+
+
 def undo(by: str) -> None:
     """Takes off one part's patches, and leaves the others' on."""
     for attribute in _patched.values():

@@ -6,5 +6,8 @@ ADAPTERS = {
     "torch": ("torch",),
     "torch.watch": ("torch",),
     "torch.rescue": ("torch",),
+    "torch.segments": ("torch",),
+    "transformers": ("transformers",),
+    "lightning": ("lightning", "pytorch_lightning"),
     "jax": ("jax", "jaxlib"),
 }

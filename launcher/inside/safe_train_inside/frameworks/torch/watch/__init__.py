@@ -7,7 +7,8 @@ Passes through a model are looked at only until the first update, and for a mome
 import atexit
 import functools
 import sys
-from typing import Any, Callable
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, List
 
 from ....imports import after_import
 from ....patching import patch
@@ -15,7 +16,8 @@ from ....protocol import Orders
 from .lookout import Lookout, unseen
 from .observer import Observer
 
-__all__ = ["install", "unseen"]
+__all__ = ["install", "one_pass", "unseen"]
+_observers: List[Observer] = []
 
 
 def install(orders: Orders) -> None:
@@ -23,9 +25,21 @@ def install(orders: Orders) -> None:
         after_import("torch", _hook)
 
 
+@contextmanager
+def one_pass(model: Any, batch: int) -> Iterator[None]:
+    """For the slices of a batch, which count as the one forward and backward pass that the job asked for."""
+    for seen in _observers:
+        seen.sliced_pass_began(model, batch)
+    with unseen():
+        yield
+    for seen in _observers:
+        seen.backward_ended()
+
+
 def _hook(torch: Any) -> None:
     lookout = Lookout(torch)
     seen = Observer(torch, lookout)
+    _observers.append(seen)
     compiling, quietly, own = lookout.compiling, lookout.quietly, lookout.own
 
     def followed_by(tell: Callable[[Any], None]) -> Any:

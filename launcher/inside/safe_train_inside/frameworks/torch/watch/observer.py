@@ -111,6 +111,14 @@ class Observer:
         early = self._glances < _FREE_GLANCES and before != (progress.phase, training.batch)
         (witness.report if early else witness.tick)()
 
+    def sliced_pass_began(self, model: Any, batch: int) -> None:
+        progress.framework, progress.phase = _NAME, "training"
+        if self._new_data:
+            self._training_data, self._new_data = self._new_data, 0
+        if self._first:
+            self._first.forward(model, batch)
+            self._first.backward(None)
+
     def pass_ended(self) -> None:
         if self._first:
             self._first.forward_ended()

@@ -1,0 +1,1 @@
+"""What the adapters of Hugging Face's Trainer and of Lightning share. Import it only after PyTorch."""
