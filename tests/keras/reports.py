@@ -17,10 +17,13 @@ def case_names(script, keras):
     return re.findall(rf"^@(?:{marks})\b.*\ndef (\w+)", (JOBS / script).read_text(encoding="utf-8"), re.M)
 
 
-def reports(script, keras, names):
+def reports(script, keras, names, words=(), variables=(), python=PYTHON):
     env = {name: text for name, text in os.environ.items() if not name.startswith(("TF_", "KERAS_"))}
     env |= {"PYTHONPATH": str(ROOT / "launcher" / "inside"), "CUDA_VISIBLE_DEVICES": "-1", **KERASES[keras]}
-    done = subprocess.run([PYTHON, JOBS / script, *names], env=env, capture_output=True, encoding="utf-8")
+    env.update(variables)
+    done = subprocess.run(
+        [python, JOBS / script, *words, *names], env=env, capture_output=True, encoding="utf-8"
+    )
     assert done.returncode == 0, done.stderr
     assert "AutoGraph could not" not in done.stderr
     found = {report["case"]: report for report in map(json.loads, done.stdout.splitlines())}

@@ -1,52 +1,82 @@
-"""Each job in jobs/cases.py against its unsplit self.
+"""Each job in jobs/cases.py and jobs/deep.py, with a remedy on from the start, against its bare self.
 
 One test takes all of a Keras's cases, so that parallel workers never repeat a run.
 """
 
+import json
+
 import pytest
 
 from tests.keras.reports import KERASES, case_names, reports
+from tests.lab import BOUNDED_CPU, python_of
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.timeout(1500)]
 BATCH, SLICE = 14, 4
 TOLERANCES = {"loss_scaling": 1e-3}  # float16
 # What the summary must say. A case that is not listed must add nothing to it.
 SAID = {
-    "remarked_batch_norm": "BatchNormalization saw one slice",
-    "remarked_coupled_loss": "The loss dice couples the examples",
+    "changed_batch_norm": "BatchNormalization saw one slice",
+    "changed_coupled_loss": "The loss dice couples the examples",
+    "changed_mixing_in_training": "The model mixes the examples",
+    "changed_own_statistics": "was updated once for each slice",
+    "equivalent_dropout": "Random layers drew other numbers",
     "declined_own_train_step": "its own train_step",
-    "declined_strategy": "OneDeviceStrategy",
     "declined_no_common_axis": "no common batch axis",
     "declined_no_common_axis_at_run_time": "no common batch axis",
     "declined_mixed_examples": "depends on the others in its batch",
     "declined_stateful": "keeps a state",
-    "declined_fixed_batch": "two made-up examples",
+    "declined_fixed_batch": "a batch of two examples",
     "declined_loss_of_no_known_form": "a mean or a sum",
     "declined_loss_that_needs_a_positive": "may not be finite",
-    "split_training_and_declined_prediction": "predict step was not split",
 }
 
 
-def check(name, report):
-    assert not report["unsplit_error"]
-    assert not report["error"]
-    said = {note["say"] for note in report["notes"] if "say" in note}
+def verdicts(report):
+    return [note for note in report["notes"] if note["topic"] != "offer"]
+
+
+def check_slices(name, report):
+    notes, kind = verdicts(report), name.split("_")[0]
+    said = {note["say"] for note in notes if note.get("say")}
     assert [SAID.get(name, "nothing") in sentence for sentence in said] == [True] * (name in SAID)
     whole, split = report["largest"]
-    if name.startswith("declined"):
-        assert (report["distance"], split) == (0, whole)
-        # A step that was traced as split may still split other batches.
-        assert report["notes"][-1]["topic"] == ("split" if name.endswith("run_time") else "declined")
+    if kind == "declined":
+        assert (report["distance"], split, notes[-1]["topic"]) == (0, whole, "declined")
         return
-    assert (whole, split) == (BATCH, SLICE)
-    assert report["notes"][-1]["topic"] == "split"
-    assert max(note.get("batch", 0) for note in report["notes"]) == BATCH
-    if name != "remarked_coupled_loss":
+    assert {note["topic"] for note in notes} == {"applied"}
+    assert notes[0]["fidelity"] == (kind if kind in ("changed", "equivalent") else "exact")
+    if not name.startswith("mirrored"):  # its replicas cannot share a witness
+        assert (whole, split) == (BATCH, SLICE)
+    if notes[0]["fidelity"] == "exact" or name == "changed_batch_norm":
         assert report["distance"] < TOLERANCES.get(name, 1e-5)
 
 
 @pytest.mark.parametrize("keras", KERASES)
-def test_a_step_is_split_to_the_same_result_or_declined(keras, subtests):
-    for name, report in reports("compare.py", keras, case_names("cases.py", keras)).items():
+def test_a_step_is_split_to_the_same_result_or_says_why_not(keras, subtests):
+    words = ["cases", json.dumps({"micro_batches": 4})]
+    for name, report in reports("compare.py", keras, case_names("cases.py", keras), words).items():
         with subtests.test(name):
-            check(name, report)
+            check_slices(name, report)
+
+
+def recomputed(keras, names, **options):
+    counting = BOUNDED_CPU | {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "2000"}
+    return reports("compare.py", keras, names, ["deep", json.dumps({"recompute": True})], counting, **options)
+
+
+@pytest.mark.parametrize("keras", KERASES)
+def test_recomputing_gives_the_same_result_in_less_memory(keras, subtests):
+    for name, report in recomputed(keras, case_names("deep.py", keras)).items():
+        with subtests.test(name):
+            is_declined = name.startswith("declined")
+            assert [note["topic"] for note in verdicts(report)] == ["declined" if is_declined else "applied"]
+            assert report["distance"] < 1e-5
+            if not is_declined and "penalty" not in name:
+                assert report["peak"][1] < 0.8 * report["peak"][0]
+
+
+def test_recomputing_works_on_the_keras_of_tensorflow_1_15_and_2_0():
+    names = ["nested_in_a_sequential", "traced_loop", "eager_loop"]
+    for report in recomputed("keras-3", names, python=python_of("tf1")).values():
+        assert [note["topic"] for note in verdicts(report)] == ["applied"]
+        assert report["distance"] < 1e-5

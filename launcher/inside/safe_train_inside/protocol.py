@@ -211,15 +211,12 @@ class Applied(Note):
     batch: "Optional[int]" = None  # the examples that it was applied to
 
 
-class Split(Note):
-    batch: "Optional[int]" = None
-
-
 class Declined(Note):
     """A remedy that was ordered does nothing here."""
 
     remedy: str = "micro_batches"  # the only one in records that name none
     text: str  # why, as the end of a sentence
+    phase: "Optional[str]" = None
 
 
 class Resumed(Note):

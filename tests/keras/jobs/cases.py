@@ -71,10 +71,10 @@ def dense(*middle, **options):
     return keras.Sequential([*first, *middle, layers.Dense(2)])
 
 
-def tagger(mask=True):
+def tagger(mask=True, witness=True):
     embedding = layers.Embedding(9, 4, mask_zero=mask)
     last = layers.Dense(3, kernel_regularizer=keras.regularizers.l2(0.05))
-    return keras.Sequential([keras.Input((6,), dtype="int32"), embedding, Witness(), last])
+    return keras.Sequential([keras.Input((6,), dtype="int32"), embedding, *[Witness()] * witness, last])
 
 
 def compiled(model=None, loss="mse", optimizer=None, **options):
@@ -339,19 +339,80 @@ def saved_and_loaded():
 
 
 @case
-def remarked_batch_norm():
+def changed_batch_norm():
     model = compiled(keras.Sequential([Witness(), layers.BatchNormalization(momentum=0.5), layers.Dense(2)]))
     fitted(model, np.ones((28, 5), "float32"), Y[:28])
     return model.layers[1].get_weights()[2], model.layers[1].momentum
 
 
 @case
-def remarked_coupled_loss():
+def changed_coupled_loss():
     def dice(y, p):
         p = tf.sigmoid(p)
         return 1 - 2 * tf.reduce_sum(y * p) / (tf.reduce_sum(y) + tf.reduce_sum(p))
 
     return fitted(compiled(loss=dice), X, (Y > 0).astype("float32"))
+
+
+class Trainee(layers.Layer):
+    def __init__(self, change):
+        super().__init__()
+        self.change, self.total = change, self.add_weight(name="total", shape=(), trainable=False)
+
+    def call(self, x, training=None):
+        return self.change(self, x) if training else x
+
+
+@case
+def changed_mixing_in_training():
+    return fitted(compiled(dense(Trainee(lambda _, x: x + tf.reverse(x, [0])))))
+
+
+@case
+def changed_own_statistics():
+    def count(layer, x):
+        layer.total.assign_add(1.0)
+        return x
+
+    return fitted(compiled(dense(Trainee(count))))
+
+
+@case
+def equivalent_dropout():
+    return fitted(compiled(dense(layers.Dropout(0.5))))
+
+
+@case
+def shapes_that_only_real_examples_have():
+    def batches():
+        while True:
+            yield np.tile(X[:BATCH, None], (1, 7, 1)), Y[:BATCH]
+
+    fold = layers.Lambda(lambda x: tf.reshape(x, [tf.shape(x)[0], 35]), output_shape=(35,))
+    model = keras.Sequential([keras.Input((None, 5)), Witness(), fold, layers.Dense(2)])
+    specs = (tf.TensorSpec((None, None, 5)), tf.TensorSpec((None, 2)))
+    return fitted(
+        compiled(model),
+        tf.data.Dataset.from_generator(batches, output_signature=specs),
+        None,
+        steps_per_epoch=1,
+    )
+
+
+@case
+def evaluation_with_a_coupled_loss_and_added_losses():
+    added = Penalty(lambda x: tf.reduce_mean(x**2)), Penalty(lambda x: tf.reduce_sum(tf.abs(x)))
+    model = compiled(dense(*added), lambda y, p: tf.norm(y - p), metrics=["mae"])
+    return model.evaluate(X, Y, batch_size=BATCH, verbose=0)
+
+
+@case
+def evaluation_by_the_model_s_own_step():
+    class Own(Subclassed):
+        def test_step(self, data):
+            return {"worst": tf.reduce_max(self(data[0] * 2, training=False) - data[1])}
+
+    return compiled(Own()).evaluate(X[:BATCH], Y[:BATCH], batch_size=BATCH, verbose=0)
 
 
 @case
@@ -364,9 +425,12 @@ def declined_own_train_step():
 
 
 @case
-def declined_strategy():
-    with tf.distribute.OneDeviceStrategy("/cpu:0").scope():
-        return fitted(compiled())
+def mirrored_with_masks_and_a_sum():
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        masked = fitted(compiled(tagger(witness=False), cross_entropy(), metrics=["accuracy"]), TOKENS, TAGS)
+        model = keras.Sequential([keras.Input((5,)), layers.Dense(2, activity_regularizer="l2")])
+        summed = compiled(model, losses.MeanSquaredError(reduction="sum"), optimizers.SGD(0.01))
+        return masked, fitted(summed, X[:29], Y[:29], validation_data=(X, Y)), model.predict(X, verbose=0)
 
 
 class Scaled(Subclassed):
@@ -417,13 +481,3 @@ def declined_loss_that_needs_a_positive():
         return -tf.reduce_sum(y * tf.sigmoid(p)) / tf.reduce_sum(y)
 
     return fitted(compiled(loss=recall), X, (Y > -0.5).astype("float32"))
-
-
-@case
-def split_training_and_declined_prediction():
-    class Own(Subclassed):
-        def predict_step(self, data):
-            return self.last(self.hidden(tf.nest.flatten(data)[0]))
-
-    model = compiled(Own())
-    return fitted(model), model.predict(X, verbose=0)

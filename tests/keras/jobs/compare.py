@@ -1,61 +1,35 @@
-"""Runs each case unsplit and then split, and prints a JSON line on how the two differ.
+"""Runs each case bare and then with a remedy on from the start, and prints a JSON line on how they differ.
 
-Arguments name the cases; without any, all run. It works on any tf.keras from TensorFlow 2.2 on.
+The arguments are the module of cases, the remedies as JSON, and the names of the cases.
 """
 
-# ruff: noqa: B905
-import functools
+import importlib
 import json
-import os
-import random
 import sys
-import tempfile
-import traceback
 
-import cases
-import numpy as np
 import tensorflow as tf
-from safe_train_inside import notes
-from safe_train_inside.frameworks.keras import slicing
-from safe_train_inside.frameworks.keras.library import after_keras
+from measuring import distance, measured, notes_sent
+from safe_train_inside.frameworks.keras import install, journal, recompute
+from safe_train_inside.protocol import Orders
 
-SLICES = 4
+cases = importlib.import_module(sys.argv[1])
+chosen = {name: cases.CASES[name] for name in sys.argv[3:] or cases.CASES}
+largest = getattr(cases, "LARGEST", None)
 
 
 def run(case):
-    cases.keras.backend.clear_session()
-    random.seed(1)
-    np.random.seed(1)
-    tf.random.set_seed(1)
-    cases.LARGEST.assign(0)
-    try:
-        numbers = [np.asarray(each, "float64") for each in tf.nest.flatten(case())]
-    except Exception:
-        return {"error": traceback.format_exc()}
-    return {"numbers": numbers, "largest": int(cases.LARGEST.numpy())}
+    if largest is None:
+        return measured(case)
+    largest.assign(0)
+    return {**measured(case), "largest": int(tf.identity(largest))}
 
 
-def distance(whole, split):
-    if [each.shape for each in whole] != [each.shape for each in split]:
-        return float("inf")
-    return float(np.max([np.max(np.abs(a - b) / (1 + np.abs(a))) for a, b in zip(whole, split)]))
-
-
-chosen = {name: case for name, case in cases.CASES.items() if name in sys.argv[1:] or not sys.argv[1:]}
-unsplit = {name: run(case) for name, case in chosen.items()}
-journal = slicing.Journal()
-after_keras(functools.partial(slicing.hook, SLICES, journal))
-with tempfile.TemporaryDirectory() as folder:
-    for name, case in chosen.items():
-        path = os.path.join(folder, name)
-        open(path, "w").close()
-        notes.send_to(path.__str__)
-        journal.__init__()  # as if each case had a process of its own
-        whole, split = unsplit[name], run(case)
-        report = {"case": name, "unsplit_error": whole.get("error"), "error": split.get("error")}
-        if "numbers" in whole and "numbers" in split:
-            report["distance"] = distance(whole["numbers"], split["numbers"])
-            report["largest"] = [whole["largest"], split["largest"]]
-        with open(path) as file:
-            report["notes"] = [json.loads(line) for line in file]
-        print(json.dumps(report), flush=True)
+bare = {name: run(case) for name, case in chosen.items()}
+sent = notes_sent()
+install(Orders(settings=json.loads(sys.argv[2])))
+for name, case in chosen.items():
+    for memory in (sent, journal._latest, recompute._helps):  # as if each case had a process of its own
+        memory.clear()
+    both = bare[name], run(case)
+    report = {key: [each.get(key) for each in both] for key in ("largest", "peak")}
+    print(json.dumps({"case": name, "distance": distance(*both), "notes": sent, **report}), flush=True)

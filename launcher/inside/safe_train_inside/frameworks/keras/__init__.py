@@ -1,16 +1,15 @@
 """Keras 3 and tf.keras 2."""
 
 from ...protocol import Orders
+from .journal import REMEDIES
 from .library import after_keras
 
 
 def install(orders: Orders) -> None:
-    slices = orders.settings.get("micro_batches", 1)
-    if slices > 1:
-        from . import slicing
+    if orders.in_place or any(name in orders.settings for name in REMEDIES):
+        from . import recovery
 
-        journal = slicing.Journal()
-        after_keras(lambda keras: slicing.hook(slices, journal, keras))
+        recovery.install(orders)
     if orders.backup:
         from . import backup
 

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import re
 import sys
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, List
 
 from ...imports import after_import
 
@@ -14,6 +15,7 @@ _MODEL_MODULES = (
     "keras.engine.training",  # TensorFlow 2.6 to 2.12, and Keras before it joined TensorFlow
     "tensorflow.python.keras.engine.training",
 )
+_OUT_OF_MEMORY = r"OOM when|[Oo]ut of memory|[Ff]ailed to allocate|Dst tensor is not initialized"
 
 
 class _Imported:
@@ -43,6 +45,14 @@ class Keras:
     def module(self, name: str) -> Any:
         return sys.modules[f"{self.package}.{name}"]
 
+    @property
+    def layer_class(self) -> Any:
+        return [each for each in self.Model.__mro__ if "add_loss" in vars(each)][-1]
+
+    @property
+    def on_tensorflow(self) -> bool:
+        return not self.is_3 or self.module("backend").backend() == "tensorflow"
+
     def owns(self, thing: Any) -> bool:
         """Whether a class or function is Keras's own."""
         return str(getattr(thing, "__module__", "")).startswith(self.package + ".")
@@ -63,3 +73,51 @@ def named_arguments(method: Any, model: Any, args: Any, kwargs: Dict[str, Any]) 
     named = dict(list(signature.bind(model, *args, **kwargs).arguments.items())[1:])
     named.update(named.pop("kwargs", {}))
     return named
+
+
+def unconverted(function: Any) -> Any:
+    """AutoGraph leaves such a function alone, yet stays on for the model's own code."""
+    vars(function)["autograph_info__"] = None
+    return function
+
+
+def overrides(keras: Keras, model: Any, name: str) -> bool:
+    own = getattr(keras.Model, name, None)
+    return name in vars(model) or getattr(type(model), name, None) is not own
+
+
+def layers_of(model: Any) -> List[Any]:
+    return list(model._flatten_layers() if hasattr(model, "_flatten_layers") else model.submodules)
+
+
+def arrays_in(data: Any) -> List[Any]:
+    """The tensors and arrays among nested values. Under a strategy, those of the first replica."""
+    leaves = [
+        getattr(each, "_values", [each])[0] if _is_spread(each) else each for each in tf.nest.flatten(data)
+    ]
+    return [each for each in leaves if hasattr(each, "shape") and hasattr(each, "dtype")]
+
+
+def _is_spread(value: Any) -> bool:
+    return type(value).__name__ == "PerReplica"
+
+
+def tapes() -> Any:
+    """The module that records operations for gradients."""
+    return sys.modules.get("tensorflow.python.eager.record") or sys.modules["tensorflow.python.eager.tape"]
+
+
+def eager_context() -> Any:
+    return sys.modules["tensorflow.python.eager.context"].context()
+
+
+def under_xla() -> bool:
+    from tensorflow.python.ops import control_flow_util
+
+    return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """A full disk is a ResourceExhaustedError too, and cuDNN's lack of memory is not."""
+    is_ours = "tensorflow" in sys.modules and isinstance(error, tf.errors.OpError)
+    return is_ours and bool(re.search(_OUT_OF_MEMORY, str(error)))

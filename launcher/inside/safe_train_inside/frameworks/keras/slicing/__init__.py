@@ -1,74 +1,73 @@
-"""Runs Keras's own train, test and predict steps on a slice of the batch at a time.
+"""Runs a step on a slice of the batch at a time.
 
-`refusals` and `probe` decide whether that can be right, `step` does it, and `journal` tells the launcher.
+`step` splits Keras's own train and test steps, loss and all. `pieces` splits only a call of the model.
+`refusals` and `probe` decide whether either can be right.
 """
 
 import functools
-from typing import Any
+from typing import Any, Optional
 
 from ....patching import patch
-from ..library import Keras, tf
-from . import batches, refusals
-from .journal import Journal as Journal
+from .. import chosen, journal
+from ..journal import INFERENCE_SLICES, MICRO_BATCHES
+from ..library import Keras, tf, unconverted
+from . import pieces, refusals
 from .refusals import Declined
 from .step import SplitStep
 
-_STEP_OF_METHOD = {
-    "fit": "train",
-    "train_on_batch": "train",
-    "evaluate": "test",
-    "test_on_batch": "test",
-    "predict": "predict",
-    "predict_on_batch": "predict",
-}
+
+def hook(keras: Keras) -> None:
+    for kind in ("train", "test"):
+        patch(keras.Model, f"{kind}_step", functools.partial(_splitting, keras, kind), "slicing")
 
 
-def hook(slices: int, journal: Journal, keras: Keras) -> None:
-    for method, kind in _STEP_OF_METHOD.items():
-        _follow(keras, method, kind, journal)
-    if refusals.has_steps(keras):
-        batches.watch_generators(keras)
-        for kind in ("train", "test", "predict"):
-            _split(keras, kind, slices, journal)
+def offer(keras: Keras, model: Any, kind: str, rows: Optional[int]) -> None:
+    """By what can be seen without trying the model. A split is judged again as it is made."""
+    names = [MICRO_BATCHES] if kind == "train" else [MICRO_BATCHES, INFERENCE_SLICES]
+    try:
+        if kind == "train":
+            refusals.check_step(keras, model, kind)
+        refusals.check_model(keras, model, kind)
+    except Declined as reason:
+        for name in names:
+            journal.offer(name, str(reason))
+            if name in chosen.orders.settings:
+                journal.declined(name, kind, str(reason))
+        return
+    fidelity = "changed" if kind == "train" and refusals.batch_norms(model) else "exact"
+    for name in names:
+        journal.offer(name, "", fidelity, rows and most_slices(model, kind, rows))
 
 
-def _follow(keras: Keras, name: str, kind: str, journal: Journal) -> None:
-    """A step that is not Keras's own never reaches us, so it is declined from the method that runs it."""
-    method = getattr(keras.Model, name)
-
-    @functools.wraps(method)
-    def followed(model: Any, *args: Any, **kwargs: Any) -> Any:
-        with journal.running(model, kind), batches.announced(method, model, args, kwargs):
-            try:
-                refusals.check_step(keras, model, kind)
-            except Declined as reason:
-                journal.declined(model, kind, str(reason))
-            return method(model, *args, **kwargs)
-
-    patch(keras.Model, name, lambda _: followed, "slicing")
+def most_slices(model: Any, kind: str, rows: int) -> int:
+    return max(rows // refusals.fewest_rows(model, kind), 1)
 
 
-def _split(keras: Keras, kind: str, slices: int, journal: Journal) -> None:
-    whole = getattr(keras.Model, f"{kind}_step")
-
+def _splitting(keras: Keras, kind: str, whole: Any) -> Any:
+    @unconverted
     @functools.wraps(whole)
     def step(model: Any, data: Any) -> Any:
+        running = chosen.step_of(model, kind)
+        choice = running.choice
+        if choice.slices == 1:
+            return whole(model, data)
         # Only the preparation may fail over to the whole step: it leaves the model as it was.
         try:
-            split = SplitStep(keras, model, kind, data, slices)
-        except Declined as reason:
-            journal.declined(model, kind, str(reason))
+            with pieces.inner:
+                split = SplitStep(keras, running, data)
         except tf.errors.ResourceExhaustedError:
-            journal.declined(model, kind, "even one or two examples do not fit")
+            journal.declined(choice.name, kind, "even one or two examples do not fit")
             raise
         except Exception as error:
-            journal.declined(model, kind, f"it failed on a part of the batch ({refusals.brief(error)})")
-        else:
-            journal.split(model, kind, split.batch.known_size, split.remarks)
-            return split.run(functools.partial(journal.declined, model, kind, refusals.NO_COMMON_AXIS))
-        return whole(model, data)
+            # A test step has a second way: its model is called in pieces, and its loss sees them joined.
+            if kind == "train":
+                refusals.decline(choice.name, kind, error)
+            return whole(model, data)
+        journal.applied(
+            choice.name, kind, choice.value, split.fidelity, split.remarks, split.batch.known_size
+        )
+        with pieces.inner:
+            return split.run(functools.partial(journal.declined, choice.name, kind, refusals.NO_COMMON_AXIS))
 
-    # AutoGraph leaves such a function alone, yet stays on for the model's own code.
-    vars(step)["autograph_info__"] = None
     vars(step)["unsplit"] = whole
-    patch(keras.Model, f"{kind}_step", lambda _: step, "slicing")
+    return step

@@ -2,7 +2,7 @@
 
 from typing import Any, Callable, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..library import tf
+from ..library import tf, under_xla
 from .batches import Batch
 from .tracing import traced
 
@@ -21,11 +21,13 @@ Visit = Callable[[List[Any], Any, List[Any]], Yield]
 class Loop:
     """Making one traces the visit but runs nothing. Slices differ in size by one example at most."""
 
-    def __init__(self, batch: Batch, slices: int, visit: Visit, common: int = 0) -> None:
-        self._batch, self._slices, self._visit = batch, slices, visit
+    def __init__(self, batch: Batch, slices: int, visit: Visit, common: int = 0, fewest: int = 1) -> None:
+        """A slice has at least `fewest` examples, if the batch has."""
+        whole = batch.static_size
+        slices = min(slices, max(whole // fewest, 1)) if whole else slices
+        self._batch, self._slices, self._visit, self._fewest = batch, slices, visit, fewest
         if tf.executing_eagerly():
             return
-        whole = batch.static_size
         sizes: Sequence[Optional[int]] = [size for _, size in _groups(whole, slices)] if whole else [None]
         number = tf.TensorSpec([], tf.float64)
         self._graphs = {size: traced(visit, batch.specs(size), number, [number] * common) for size in sizes}
@@ -35,18 +37,16 @@ class Loop:
         """Also returns the number of slices. A batch whose tensors differ in length goes through whole."""
         whole = self._batch.static_size
         if whole and tf.executing_eagerly():
-            return self._run_eagerly(whole, common), min(whole, self._slices)
+            return self._run_eagerly(whole, common), self._slices
         if whole:
-            return self._run_groups(_groups(whole, self._slices), whole, True, common), min(
-                whole, self._slices
-            )
+            return self._run_groups(_groups(whole, self._slices), whole, True, common), self._slices
         lengths = [tf.shape(tensor)[0] for tensor in self._batch.tensors]
         size = lengths[0]
         aligned = tf.reduce_all(tf.equal(lengths, size))
-        count = tf.where(aligned, tf.clip_by_value(size, 1, self._slices), 1)
+        count = tf.where(aligned, tf.clip_by_value(size // self._fewest, 1, self._slices), 1)
         small, larger = size // count, size % count
         groups: List[Tuple[Any, Any]]
-        if _under_xla():
+        if under_xla():
             # XLA needs one size for each loop. It knows these when it compiles.
             groups = [(larger, tf.minimum(small + 1, size)), (count - larger, small)]
         else:
@@ -123,9 +123,3 @@ def _cut(tensor: Any, start: Any, length: Any, aligned: Any) -> Any:
 def _call_back(function: Callable[[], None]) -> bool:
     tf.py_function(function, [], [])
     return False
-
-
-def _under_xla() -> bool:
-    from tensorflow.python.ops import control_flow_util
-
-    return bool(control_flow_util.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))

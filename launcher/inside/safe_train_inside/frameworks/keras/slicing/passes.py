@@ -4,7 +4,7 @@ import contextlib
 from typing import Any, Dict, Iterator, List, Tuple
 
 from ..library import Keras, tf
-from .shadows import shadowed
+from ..shadows import shadowed
 
 
 def unsplit(keras: Keras, model: Any, kind: str, data: Any) -> Any:
@@ -23,7 +23,11 @@ def outputs_caught(model: Any, measure: bool) -> Iterator[List[Any]]:
         caught.append(args[2 if modern else 1])
         return update(*args, **kwargs) if measure else {}
 
-    with shadowed(owner, name, catch):
+    with shadowed(owner, name, catch), contextlib.ExitStack() as stack:
+        # Under a strategy a result waits for the other replicas, which cannot be done inside a loop.
+        stack.enter_context(shadowed(model, "get_metrics_result", dict))
+        for metric in model.metrics:
+            stack.enter_context(shadowed(metric, "result", float))
         yield caught
 
 

@@ -2,7 +2,8 @@
 
 from typing import Any, List
 
-from ..library import Keras, tf
+from .. import journal
+from ..library import Keras, layers_of, overrides, tf
 
 NO_COMMON_AXIS = "its inputs have no common batch axis"
 _GRADIENT_METHODS = ("minimize", "compute_gradients", "_compute_gradients", "_get_gradients")
@@ -17,30 +18,41 @@ def brief(error: Exception) -> str:
     return f"{type(error).__name__}: {lines[0][:120]}" if lines else type(error).__name__
 
 
-def has_steps(keras: Keras) -> bool:
-    if keras.is_3:
-        return bool(keras.module("backend").backend() == "tensorflow")
-    return hasattr(keras.Model, "train_step")
+def decline(remedy: str, kind: str, error: Exception) -> None:
+    """The work then runs whole, unless it has just failed that way."""
+    is_known = isinstance(error, Declined)
+    journal.declined(
+        remedy, kind, str(error) if is_known else f"it failed on a part of the batch ({brief(error)})"
+    )
+    if journal.is_trying():
+        raise error
 
 
-def overrides(keras: Keras, model: Any, name: str) -> bool:
-    own = getattr(keras.Model, name, None)
-    return name in vars(model) or getattr(type(model), name, None) is not own
+def of_library(keras: Keras) -> str:
+    if not keras.on_tensorflow:
+        return f"Keras runs on {keras.module('backend').backend()}, not on TensorFlow"
+    return "" if hasattr(keras.Model, "train_step") else "this Keras is older than that of TensorFlow 2.2"
 
 
-def layers_of(model: Any) -> List[Any]:
-    return list(model._flatten_layers() if hasattr(model, "_flatten_layers") else model.submodules)
+def batch_norms(model: Any) -> List[Any]:
+    return [
+        layer
+        for layer in layers_of(model)
+        if any("BatchNormalization" in each.__name__ for each in type(layer).__mro__) and layer.trainable
+    ]
+
+
+def fewest_rows(model: Any, kind: str) -> int:
+    """BatchNormalization of one vector by itself leaves nothing of it."""
+    norms = batch_norms(model) if kind == "train" else []
+    return 2 if any(getattr(each.input_spec, "ndim", None) in (None, 2) for each in norms) else 1
 
 
 def check_step(keras: Keras, model: Any, kind: str) -> None:
-    if not has_steps(keras):
-        if keras.is_3:
-            raise Declined(f"Keras runs on {keras.module('backend').backend()}, not on TensorFlow")
-        raise Declined("this Keras is older than that of TensorFlow 2.2")
     if overrides(keras, model, f"{kind}_step"):
         raise Declined(f"the model has its own {kind}_step")
     strategy = type(model.distribute_strategy).__name__
-    if not strategy.startswith("_DefaultDistributionStrategy"):
+    if not strategy.startswith(("_DefaultDistributionStrategy", "MirroredStrategy", "OneDeviceStrategy")):
         raise Declined(f"it runs under {strategy}")
 
 

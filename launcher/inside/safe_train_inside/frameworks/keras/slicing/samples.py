@@ -1,9 +1,11 @@
-"""Made-up examples to try a model on. Reading real ones would disturb the job's data pipeline."""
+"""Examples to try a model on: two from its real batch, and two made-up ones that are sure to be unlike."""
 
 import contextlib
+import sys
 from typing import Any, Iterator, List, Optional, Sequence, Tuple
 
-from ..library import np, tf
+from ..library import eager_context, np, tf
+from ..state import Snapshot, handles_of, metric_variables
 from .batches import Batch
 from .tracing import outside_the_graph
 
@@ -11,22 +13,28 @@ from .tracing import outside_the_graph
 _LENGTHS = (32, 8, 128, 3)
 
 Example = List[Any]
+Pair = Tuple[Example, Example]
 
 
-def pairs(batch: Batch) -> Iterator[Tuple[Example, Example]]:
-    """Pairs of unlike examples, in each shape that might suit."""
+def real(batch: Batch, most: int) -> List[Example]:
+    """Spread over the batch. There are none unless it is known."""
+    rows = int(batch.real[0].shape[0]) if batch.real else 0
+    places = sorted({at * (rows - 1) // (most - 1) for at in range(most)}) if rows else []
+    return [[tf.identity(each[at : at + 1]) for each in batch.real] for at in places]
+
+
+def made_up(batch: Batch) -> Iterator[Pair]:
+    """In each shape that might suit."""
     tried = []
     for length in _LENGTHS:
-        seen = [*batch.seen_shapes, *[()] * len(batch.tensors)]
-        shapes = [_shape(tensor.shape, hint, length) for tensor, hint in zip(batch.tensors, seen)]
+        shapes = [_shape(tensor.shape, length) for tensor in batch.real or batch.tensors]
         if shapes not in tried:
             tried.append(shapes)
             yield _example(batch, shapes, 0), _example(batch, shapes, 1)
 
 
-def _shape(static: Sequence[Optional[int]], seen: Sequence[int], length: int) -> List[int]:
-    guesses = seen if len(seen) == len(static) else [length] * len(static)
-    return [1, *(guess if size is None else size for size, guess in zip(static[1:], guesses[1:]))]
+def _shape(static: Sequence[Optional[int]], length: int) -> List[int]:
+    return [1, *(length if size is None else size for size in static[1:])]
 
 
 def _example(batch: Batch, shapes: List[List[int]], which: int) -> Example:
@@ -55,13 +63,41 @@ def joined(*examples: Example) -> Example:
 
 @contextlib.contextmanager
 def without_trace(model: Any) -> Iterator[None]:
-    """Runs its block eagerly, and then puts back the model's weights, random state and metrics."""
-    with outside_the_graph():
-        variables = [*model.variables, *(each for metric in model.metrics for each in metric.variables)]
-        saved = [(variable, np.array(variable.numpy())) for variable in variables]
+    """Runs its block eagerly, as if on one device. Then it puts back statistics, random state and metrics."""
+    with outside_the_graph(), _without_strategy():
+        saved = Snapshot(
+            handles_of([*model.non_trainable_variables, *metric_variables(model), *_shared_seeds()])
+        )
+        generator = getattr(eager_context(), "_rng", None)
+        draws = generator and generator.getstate()
         try:
             yield
         finally:
-            model.reset_metrics()  # for those that were made meanwhile
-            for variable, value in saved:
-                variable.assign(value)
+            for handle in handles_of(metric_variables(model)):
+                if not saved.has(handle):  # it was made meanwhile
+                    model.reset_metrics()
+                    break
+            saved.restore()
+            if generator:
+                generator.setstate(draws)
+
+
+def _shared_seeds() -> List[Any]:
+    """The state of the generators that belong to no layer."""
+    keras = sys.modules.get("keras.src.backend.common.global_state")
+    generators = [
+        keras and keras.get_global_attribute("global_seed_generator"),
+        getattr(sys.modules.get("tensorflow.python.ops.stateful_random_ops"), "global_generator", None),
+    ]
+    return [each.state for each in generators if each is not None]
+
+
+@contextlib.contextmanager
+def _without_strategy() -> Iterator[None]:
+    stack = tf.compat.v1.get_default_graph()._distribution_strategy_stack
+    entered = stack[:]
+    del stack[:]
+    try:
+        yield
+    finally:
+        stack[:] = entered

@@ -1,82 +1,68 @@
-"""One of Keras's steps, a slice at a time, with one update at the end."""
+"""Keras's own train or test step, a slice at a time, with one update at the end."""
 
 import contextlib
 import weakref
-from typing import Any, Callable, Dict, List, Optional, Set, Tuple
+from typing import Any, Callable, Dict, List, Set, Tuple
 
-from ..library import Keras, tf
+from ..chosen import Step
+from ..library import Keras, overrides, tf
+from ..shadows import shadowed
 from . import passes, probe, refusals, terms
 from .batches import Batch
 from .loop import Loop, Yield
+from .outputs import Outputs
 from .refusals import Declined
-from .shadows import shadowed
 
-_BATCH_NORM = (
-    "BatchNormalization saw one slice of each batch at a time, so the result differs from an unsplit run's."
-)
-
-
-class _Learned:
-    """What trying a model showed. It holds until the model is compiled or frozen anew."""
-
-    def __init__(self, examine: Callable[[], probe.Findings]) -> None:
-        self.shared_rows: Optional[Set[int]] = None
-        self.refusal = ""
-        try:
-            self.findings = examine()
-        except Declined as reason:
-            self.refusal = str(reason)
-
-
-_LEARNED: "weakref.WeakKeyDictionary[Any, Dict[Any, _Learned]]" = weakref.WeakKeyDictionary()
+_BATCH_NORM = ("changed", "BatchNormalization saw one slice of each batch at a time")
+_LEARNED: "weakref.WeakKeyDictionary[Any, Dict[Any, probe.Learned]]" = weakref.WeakKeyDictionary()
 
 
 class SplitStep:
     """Making one may raise, and changes nothing. `run` does the step."""
 
-    def __init__(self, keras: Keras, model: Any, kind: str, data: Any, slices: int) -> None:
+    def __init__(self, keras: Keras, step: Step, data: Any) -> None:
+        model, kind, slices = step.model, step.kind, step.choice.slices
         refusals.check_step(keras, model, kind)
         refusals.check_model(keras, model, kind)
         self._keras, self._model, self._kind, self._data = keras, model, kind, data
-        self.batch = batch = Batch(data)
-        self._learned = learned = self._learn()
-        self._rules = learned.findings.rules
-        self._norms = _batch_norms(model) if kind == "train" else []
-        self.remarks = learned.findings.remarks + [_BATCH_NORM] * bool(self._norms)
-        self._slices = min(slices, batch.known_size or slices)
-        self._keeps_outputs = kind == "predict" or _has_own_metrics(keras, model)
-        # The form of what a slice yields, which the first one shows.
-        self._outputs: Any = None
-        self._masked: List[bool] = []
-        self._gradients: List[Tuple[Any, Any]] = []
+        self.batch = batch = Batch(data, step.real)
+        probe.build(model, batch, lambda tensors: model.predict_step(batch.holding(tensors)))
+        self._norms = refusals.batch_norms(model) if kind == "train" else []
+        known = [_BATCH_NORM] * bool(self._norms)
+        probe.check_fidelity(known, step.choice.least)
+        self._learned = self._learn()
+        findings = self._learned.keeping(step.choice.least if kind == "train" else "exact")
+        self._findings = findings = findings._replace(caveats=known + findings.caveats)
+        self._rules, self.fidelity, self.remarks = findings.rules, findings.fidelity, findings.remarks
+        fewest = refusals.fewest_rows(model, kind)
+        self._slices = min(slices, max((batch.known_size or slices * fewest) // fewest, 1))
+        self._outputs = Outputs() if _has_own_metrics(keras, model) else None
+        self._gradients: List[Tuple[Any, Any]] = []  # their forms, which the first slice shows
         if kind == "train" and keras.is_3 and not model.optimizer.built:
             # An unbuilt LossScaleOptimizer would put its first scale into the graph for good.
             with tf.init_scope():
                 model.optimizer.build(model.trainable_weights)
         counted = self._rules.compiled.count(terms.COUNTED)
-        self._counting = Loop(batch, slices, self._count) if counted else None
-        self._loop = Loop(batch, slices, self._visit, counted)
+        self._counting = Loop(batch, slices, self._count, 0, fewest) if counted else None
+        self._loop = Loop(batch, slices, self._visit, counted, fewest)
         if not tf.executing_eagerly():
             self._learn_shared_rows()
 
-    def _learn(self) -> _Learned:
-        model = self._model
-        probe.build(self._keras, model, self.batch)
-        loss = getattr(model, "_compile_loss" if self._keras.is_3 else "compiled_loss", None)
-        forms = tuple((tensor.dtype, tensor.shape.rank) for tensor in self.batch.tensors)
-        key = (self._kind == "predict", loss, forms, tuple(map(id, model.trainable_weights)))
+    def _learn(self) -> probe.Learned:
+        keras, model, kind = self._keras, self._model, self._kind
+        loss = getattr(model, "_compile_loss" if keras.is_3 else "compiled_loss", None)
+        key = (kind, loss, self.batch.forms, tuple(map(id, model.trainable_weights)))
         known = _LEARNED.setdefault(model, {})
         if key not in known:
-            known[key] = _Learned(lambda: probe.examine(self._keras, model, self._kind, self.batch))
-        if known[key].refusal:
-            raise Declined(known[key].refusal)
+            has_norms = bool(self._norms)
+            known[key] = probe.Learned(lambda: probe.examine_step(keras, model, kind, self.batch, has_norms))
         return known[key]
 
     def _learn_shared_rows(self) -> Set[int]:
         learned = self._learned
         if learned.shared_rows is None and any(form is tf.IndexedSlices for form, _ in self._gradients):
             learned.shared_rows = probe.shared_rows(
-                self._keras, self._model, self.batch, learned.findings.example
+                self._keras, self._model, self.batch, self._findings.example
             )
         return learned.shared_rows or set()
 
@@ -85,10 +71,9 @@ class SplitStep:
         found, count = self._loop.run(divisors, on_mismatch)
         if self._gradients:
             self._model.optimizer.apply_gradients(self._whole_gradients(found, count))
-        if not self._keeps_outputs:
+        if self._outputs is None:
             return passes.results(self._model)
-        outputs = self._whole_outputs(found)
-        return outputs if self._kind == "predict" else passes.measure_whole(self._model, self._data, outputs)
+        return passes.measure_whole(self._model, self._data, self._outputs.joined(found.rows))
 
     def _count(self, tensors: List[Any], _share: Any, _common: List[Any]) -> Yield:
         """The divisors of the masked losses. In a graph, only what the masks depend on is computed."""
@@ -109,14 +94,11 @@ class SplitStep:
     def _visit(self, tensors: List[Any], share: Any, divisors: List[Any]) -> Yield:
         keras, model, data = self._keras, self._model, self.batch.holding(tensors)
         found = Yield([], [])
-        if self._kind == "predict":
-            self._yield_outputs(passes.unsplit(keras, model, "predict", data), found)
-            return found
         gradients: List[Tuple[Any, Any]] = []
         with contextlib.ExitStack() as stack:
             stack.enter_context(terms.weighed(keras, self._rules, share, divisors))
             stack.enter_context(passes.losses_tracked(keras, model, share))
-            outputs = stack.enter_context(passes.outputs_caught(model, measure=not self._keeps_outputs))
+            outputs = stack.enter_context(passes.outputs_caught(model, measure=self._outputs is None))
             if self._kind == "train":
                 gradients = stack.enter_context(passes.gradients_caught(keras, model.optimizer, share))
             for norm in self._norms:
@@ -124,8 +106,8 @@ class SplitStep:
                 stack.enter_context(shadowed(norm, "momentum", norm.momentum ** (1 / self._slices)))
             passes.unsplit(keras, model, self._kind, data)
         self._yield_gradients(gradients, found)
-        if self._keeps_outputs:
-            self._yield_outputs(outputs[0], found)
+        if self._outputs is not None:
+            found.rows.extend(self._outputs.rows_of(outputs[0]))
         return found
 
     def _yield_gradients(self, gradients: List[Tuple[Any, Any]], found: Yield) -> None:
@@ -158,33 +140,10 @@ class SplitStep:
             pairs.append((gradient, variable))
         return pairs
 
-    def _yield_outputs(self, outputs: Any, found: Yield) -> None:
-        self._outputs = outputs
-        tensors = [each for each in tf.nest.flatten(outputs) if each is not None]
-        masks = [None if self._kind == "predict" else terms.mask_of(each) for each in tensors]
-        self._masked = [mask is not None for mask in masks]
-        found.rows.extend(tensors + [mask for mask in masks if mask is not None])
-
-    def _whole_outputs(self, found: Yield) -> Any:
-        tensors, masks = found.rows[: len(self._masked)], found.rows[len(self._masked) :]
-        for tensor, masked in zip(tensors, self._masked):
-            if masked:
-                tensor._keras_mask = masks.pop(0)
-        leaves = [None if each is None else tensors.pop(0) for each in tf.nest.flatten(self._outputs)]
-        return tf.nest.pack_sequence_as(self._outputs, leaves)
-
-
-def _batch_norms(model: Any) -> List[Any]:
-    return [
-        layer
-        for layer in refusals.layers_of(model)
-        if any("BatchNormalization" in each.__name__ for each in type(layer).__mro__) and layer.trainable
-    ]
-
 
 def _has_own_metrics(keras: Keras, model: Any) -> bool:
     """Keras's metrics add up over slices. A user's may not, so they get the whole batch's outputs."""
-    if refusals.overrides(keras, model, "compute_metrics"):
+    if overrides(keras, model, "compute_metrics"):
         return True
     compiled = model._compile_metrics if keras.is_3 else model.compiled_metrics
     given = [getattr(compiled, name, None) for name in ("_user_metrics", "_user_weighted_metrics")]

@@ -9,8 +9,8 @@ import contextlib
 from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence
 
 from ..library import Keras, tf
+from ..shadows import shadowed
 from .refusals import Declined
-from .shadows import shadowed
 
 MEAN, SUM, COUNTED = "mean", "sum", "counted"
 
@@ -84,7 +84,10 @@ def _product(factors: List[Any]) -> Any:
 def intercepted(
     keras: Keras, on_loss: Callable[[LossCall], Any], on_added: Callable[[Any, Any], Any]
 ) -> Iterator[None]:
-    """What the callbacks return stands in for each term. `on_added` takes the layer and the tensor."""
+    """What the callbacks return stands in for each term. `on_added` takes the layer and the tensor.
+
+    It returns None to leave the term out.
+    """
     inside: List[Any] = []
 
     def spy_on_loss(method: Any) -> Any:
@@ -101,7 +104,7 @@ def intercepted(
 
     def add_loss(layer: Any, losses: Any, *args: Any, **kwargs: Any) -> Any:
         each = [on_added(layer, loss) if tf.is_tensor(loss) else loss for loss in tf.nest.flatten(losses)]
-        return add(layer, each, *args, **kwargs)
+        return add(layer, [loss for loss in each if loss is not None], *args, **kwargs)
 
     def spy_on_layer(layer: Any, *args: Any, **kwargs: Any) -> Any:
         """A loss object that a layer calls is that layer's affair."""
@@ -111,7 +114,7 @@ def intercepted(
         finally:
             inside.pop()
 
-    layer_class = [each for each in keras.Model.__mro__ if "add_loss" in vars(each)][-1]
+    layer_class = keras.layer_class
     add, call_layer = layer_class.add_loss, layer_class.__call__
     with contextlib.ExitStack() as stack:
         for owner, name, spy in [
@@ -135,6 +138,11 @@ def _loss_classes(keras: Keras) -> List[Any]:
 def weighed(keras: Keras, rules: Rules, share: Any, divisors: List[Any]) -> Iterator[None]:
     """Turns each term into its estimate. `divisors` has the whole batch's, for each COUNTED term."""
     compiled, added, counts = list(rules.compiled), list(rules.added), list(divisors)
+    inverse = tf.math.divide_no_nan(
+        tf.ones_like(share), share
+    )  # a replica's part of a last batch may be empty
+    # Keras 3 divides a mean among the replicas inside the loss, and tf.keras 2 outside it.
+    replicas = tf.distribute.get_strategy().num_replicas_in_sync if keras.is_3 else 1
     changed = Declined("its loss has other terms in training than in testing")
 
     def next_rule(rest: List[str]) -> str:
@@ -143,14 +151,14 @@ def weighed(keras: Keras, rules: Rules, share: Any, divisors: List[Any]) -> Iter
         return rest.pop(0)
 
     def scaled(value: Any, rule: str) -> Any:
-        return value / tf.cast(share, value.dtype) if rule == SUM else value
+        return value * tf.cast(inverse, value.dtype) if rule == SUM else value
 
     def on_loss(call: LossCall) -> Any:
         rule = next_rule(compiled)
         if rule != COUNTED:
             return scaled(call.value(), rule)
         total = call.parts().total
-        return total * tf.cast(tf.math.divide_no_nan(1 / share, counts.pop(0)), total.dtype)
+        return total * tf.cast(tf.math.divide_no_nan(inverse / replicas, counts.pop(0)), total.dtype)
 
     with intercepted(keras, on_loss, lambda _, value: scaled(value, next_rule(added))):
         yield

@@ -1,6 +1,7 @@
 """Traces or runs our code without adding anything to the graph that Keras is making."""
 
 import contextlib
+import sys
 from typing import Any, Callable, Iterator
 
 from ..library import tf
@@ -21,9 +22,11 @@ def traced(function: Callable[..., Any], *specs: Any) -> Any:
 
 @contextlib.contextmanager
 def outside_the_graph() -> Iterator[None]:
-    from tensorflow.python import pywrap_tfe
-
+    # The second is its home before TensorFlow 2.2.
+    core = (
+        sys.modules.get("tensorflow.python.pywrap_tfe") or sys.modules["tensorflow.python.pywrap_tensorflow"]
+    )
     with tf.init_scope():
         # init_scope stops every gradient tape, even those that start inside it.
-        pywrap_tfe.TFE_Py_TapeSetRestartOnThread()
+        core.TFE_Py_TapeSetRestartOnThread()
         yield

@@ -1,4 +1,4 @@
-"""Replaces parts of Keras for as long as a slice is traced or run, so that nothing of ours gets saved."""
+"""Replaces parts of Keras for as long as a step is traced or run, so that nothing of ours gets saved."""
 
 import contextlib
 from typing import Any, Iterator

@@ -1,0 +1,51 @@
+"""Does a batch again, with the next remedy, when it has run out of memory.
+
+`guard` stands in for the function by which Keras runs a step, and `calls` for a direct call of a model.
+Both use `retry`. Until an allocation fails, they change nothing that the job computes.
+"""
+
+import functools
+from typing import Any
+
+from ....imports import after_import
+from ....patching import patch
+from ....protocol import Orders
+from .. import chosen, journal, recompute, slicing
+from ..library import Keras, after_keras, overrides
+from ..slicing import refusals
+from . import calls, gathering
+from .guard import Guard
+
+
+def install(orders: Orders) -> None:
+    chosen.orders = orders
+    after_import("tensorflow.python.eager.backprop", recompute.hook)
+    after_keras(_hook)
+
+
+def _hook(keras: Keras) -> None:
+    if keras.on_tensorflow:
+        calls.hook(keras)
+    refusal = refusals.of_library(keras)
+    if refusal:
+        journal.offer(journal.MICRO_BATCHES, refusal)
+        return
+    slicing.hook(keras)
+    gathering.hook(keras)
+    for kind in ("train", "test", "predict"):
+        patch(keras.Model, f"make_{kind}_function", functools.partial(_guarded, keras, kind), "recovery")
+
+
+def _guarded(keras: Keras, kind: str, make: Any) -> Any:
+    name = f"{kind}_function"
+
+    @functools.wraps(make)
+    def guarded(model: Any, *args: Any, **kwargs: Any) -> Any:
+        made = make(model, *args, **kwargs)
+        function = getattr(model, name, None)
+        if function is None or isinstance(function, Guard) or overrides(keras, model, f"make_{name}"):
+            return made
+        vars(model)[name] = guard = Guard(keras, model, kind, make)
+        return made and guard
+
+    return guarded

@@ -1,0 +1,217 @@
+"""Jobs that overflow a pool of 30 MB, one after another in one process.
+
+Run bare, it stores each one's numbers in a folder. Run under safe-train, it prints how it differs from them.
+"""
+
+import json
+import os
+import pickle
+import sys
+
+import numpy as np
+import tensorflow as tf
+from measuring import distance, measured, notes_sent
+from networks import SHAPE, Gan, Vae, compiled, dice, fitted, images, keras, layers, looped, tower, u_net
+
+CASES = {}
+X, MASKS, Y = images(512)
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+class Calls(keras.callbacks.Callback):
+    def __init__(self, at_epoch=lambda epoch: None):
+        super().__init__()
+        self.seen, self.at_epoch = [], at_epoch
+
+    def on_epoch_begin(self, epoch, logs=None):
+        self.at_epoch(epoch)
+
+    def on_train_batch_begin(self, batch, logs=None):
+        self.seen.append(batch)
+
+    def on_train_batch_end(self, batch, logs=None):
+        self.seen.append(logs["loss"])
+
+
+def with_a_long_batch(model, **options):
+    """It is the second of the third epoch."""
+
+    def batches():
+        for step in range(12):
+            yield np.tile(X[step : step + 16], (1, 4 if step == 7 else 1, 1, 1)), Y[step : step + 16]
+
+    specs = (tf.TensorSpec((None, None, *SHAPE[1:])), tf.TensorSpec((None, 1)))
+    data = tf.data.Dataset.from_generator(batches, output_signature=specs)
+    return fitted(model, data, epochs=4, steps_per_epoch=3, **options)
+
+
+def wide(*middle, outputs=1):
+    stack = [layers.Dense(64, "tanh"), *middle, layers.Dense(64, "tanh"), layers.Dense(outputs, "sigmoid")]
+    return keras.Sequential([keras.Input(SHAPE), *stack])
+
+
+@case
+def u_net_with_dice():
+    calls = Calls()
+    return fitted(compiled(u_net(), dice), X[:96], MASKS[:96], 48, callbacks=[calls]), calls.seen
+
+
+@case
+def vae():
+    return fitted(compiled(Vae(), None), X[:96], None, 48)
+
+
+@case
+def gan():
+    model = compiled(Gan(), None)
+    return fitted(model, X[:112], None, 56), model.second.iterations.numpy()
+
+
+@case
+def in_batch_negatives():
+    def contrast(target, z):
+        logits = tf.matmul(tf.math.l2_normalize(z, 1), target, transpose_b=True)
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(tf.shape(z)[0]), logits)
+
+    return fitted(compiled(tower(12, 8, norm=False), contrast), X[:96], X[:96, 0, :8, 0], 48)
+
+
+@case
+def coupling_that_two_examples_hide():
+    def third_worst(y, p):
+        errors = tf.reshape((y - p) ** 2, [-1])
+        return tf.reduce_mean(errors) + tf.sort(tf.pad(errors, [[0, 2]]), direction="DESCENDING")[2]
+
+    return fitted(compiled(tower(12, norm=False), third_worst), X[:96], Y[:96], 48)
+
+
+@case
+def plain_model():
+    return fitted(compiled(tower(norm=False), metrics=["mae"]), X[:200], Y[:200], 80)
+
+
+@case
+def mirrored_with_batch_norm():
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        return fitted(compiled(tower()), X[:128], Y[:128], 64)
+
+
+@case
+def mirrored_in_slices():
+    """Its last batch leaves one replica with nothing."""
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        return fitted(compiled(tower(norm=False)), X[:321], Y[:321], 160)
+
+
+@case
+def late_long_batch():
+    calls, model = Calls(), tower(4, shape=(None, *SHAPE[1:]))
+    return with_a_long_batch(compiled(model), callbacks=[calls]), calls.seen
+
+
+@case
+def eager_fit():
+    return fitted(compiled(tower(10), run_eagerly=True), X[:32], Y[:32], 16)
+
+
+@case
+def validation_with_dice():
+    model = compiled(wide(layers.BatchNormalization(), layers.Dense(64, activity_regularizer="l2")), dice)
+    return fitted(
+        model, X[:32], MASKS[:32], 16, epochs=2, validation_data=(X, MASKS), validation_batch_size=512
+    )
+
+
+@case
+def evaluate_and_predict():
+    model = compiled(wide(), "binary_crossentropy", metrics=["accuracy"])
+    return model.evaluate(X, MASKS, batch_size=500, verbose=0), model.predict(X, batch_size=500, verbose=0)
+
+
+@case
+def predictions_that_fill_the_card():
+    model = keras.Sequential([keras.Input((16,)), layers.Dense(4096)])
+    rows = np.tile(X[:, 0, :, 0], (5, 1))
+    return [model.predict(rows[:count], batch_size=64, verbose=0)[::50] for count in (1200, 2560)]
+
+
+@case
+def direct_call():
+    model = wide()
+    return model(X).numpy(), model(X[:500], training=False).numpy(), model(X[:2]).numpy()
+
+
+@case
+def caught_by_the_script():
+    model = compiled(tower())
+    try:
+        model.train_on_batch(X[:128], Y[:128])
+    except tf.errors.ResourceExhaustedError:
+        return 1
+    return 0
+
+
+@case
+def batch_norm_far_too_large():
+    return fitted(compiled(tower()), X[:192], Y[:192], 192)
+
+
+@case
+def late_with_a_changed_value():
+    class Scale(layers.Layer):
+        factor = 0.25
+
+        def call(self, x):
+            return x * self.factor
+
+    inner = tower(4, shape=(None, *SHAPE[1:]))
+    model = keras.Model(inner.input, Scale()(inner.output))
+
+    def change(epoch):
+        Scale.factor = 0.75 if epoch == 2 else 0.25
+
+    return with_a_long_batch(compiled(model), callbacks=[Calls(change)])
+
+
+@case
+def late_with_seeded_noise():
+    inner = tower(4, shape=(None, *SHAPE[1:]))
+    noise = layers.Lambda(lambda x: x + tf.random.normal(tf.shape(x)), output_shape=(1,))
+    return with_a_long_batch(compiled(keras.Model(inner.input, noise(inner.output))))
+
+
+@case
+def late_with_no_warning():
+    ballast = []
+
+    def fill(epoch):
+        ballast.extend(tf.ones((2**18,)) for _ in range(16 * (epoch == 1)))
+
+    try:
+        return fitted(compiled(tower(norm=False)), X[:96], Y[:96], 32, epochs=2, callbacks=[Calls(fill)])
+    finally:
+        ballast.clear()
+
+
+@case
+def hand_written_loop():
+    return looped(tower(), 56)
+
+
+folder, names = sys.argv[1], sys.argv[2:]
+sent = notes_sent() if "SAFE_TRAIN_RUN" in os.environ else None
+for name in names:
+    path, found = os.path.join(folder, name), measured(CASES[name])
+    if sent is None:
+        with open(path, "wb") as file:
+            pickle.dump(found, file)
+        continue
+    with open(path, "rb") as file:
+        bare = pickle.load(file)
+    report = {"peak": bare["peak"], "notes": sent}
+    print(json.dumps({"case": name, "distance": distance(bare, found), **report}), flush=True)
+    sent.clear()

@@ -1,0 +1,58 @@
+"""What the scripts that run many cases in one process share."""
+
+# ruff: noqa: B905
+import gc
+import os
+import random
+import sys
+
+import numpy as np
+import tensorflow as tf
+
+_COUNTS = "TF_CPU_BFC_MEM_LIMIT_IN_MB" in os.environ and hasattr(tf.config.experimental, "reset_memory_stats")
+if tf.version.VERSION.startswith("1."):
+    tf.compat.v1.enable_v2_behavior()
+# One operation at a time, as on a card, so that the same batch always needs the same memory.
+tf.config.threading.set_inter_op_parallelism_threads(1)
+tf.config.threading.set_intra_op_parallelism_threads(1)
+_cpu = tf.config.experimental.list_physical_devices("CPU")[0]
+tf.config.experimental.set_virtual_device_configuration(
+    _cpu, [tf.config.experimental.VirtualDeviceConfiguration()] * 2
+)
+
+
+def measured(case):
+    tf.keras.backend.clear_session()
+    gc.collect()
+    random.seed(1)
+    np.random.seed(1)
+    tf.compat.v1.set_random_seed(1)
+    getattr(tf.keras.utils, "set_random_seed", int)(1)
+    if _COUNTS:
+        tf.config.experimental.reset_memory_stats("CPU:0")
+    numbers = [np.asarray(each, "float64") for each in tf.nest.flatten(case())]
+    return {
+        "numbers": numbers,
+        "peak": _COUNTS and tf.config.experimental.get_memory_info("CPU:0")["peak"] / 2**20,
+    }
+
+
+def distance(one, other):
+    one, other = one["numbers"], other["numbers"]
+    if [each.shape for each in one] != [each.shape for each in other]:
+        return float("inf")
+    return float(np.max([np.max(np.abs(a - b) / (1 + np.abs(a))) for a, b in zip(one, other)]))
+
+
+def notes_sent():
+    """A list that gets each note about a remedy."""
+    sent, notes = [], sys.modules["safe_train_inside.notes"]
+    send = notes.send
+
+    def spy(note):
+        if hasattr(note, "remedy") or type(note).__name__ == "Trouble":
+            sent.append({**vars(note), "topic": type(note).__name__.lower()})
+        send(note)
+
+    notes.send = spy
+    return sent
