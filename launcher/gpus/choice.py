@@ -45,6 +45,10 @@ class Seat(NamedTuple):
         owed = sum(max(hold.promised - hold.taken, 0) for hold in self.holds)
         return None if self.card.free is None else max(self.card.free - owed, 0)
 
+    @property
+    def unpromised(self) -> int:
+        return max((self.card.total or 0) - sum(hold.promised for hold in self.holds), 0)
+
     def admits(self, size: int, share: bool) -> bool:
         card = self.card
         if card.fault or (card.exclusive and (card.holders or self.holds)) or (self.holds and not share):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from launcher.errors import UserError
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import Need, Seat, how_many, is_larger, needed_free, ranked, sizes_needed
+from launcher.gpus.choice import Need, how_many, is_larger, needed_free, ranked, sizes_needed
 from launcher.gpus.leases import Board, Claims, choosing, short
 from launcher.gpus.listing import describe_launcher, describe_users, with_facts
 from launcher.gpus.nvml import NoDriver, Nvml
@@ -190,12 +190,14 @@ class Reservation:
         if named:
             pin = NamedGpus(",".join(card.id for card in cards), True, named)
             self.request, self.given = replace(self.request, named=pin, reason=named), list(cards)
-        board, before = Board(), {card.key for card in self.cards}
-        seats = [board.seat(card, self._claims.ticket) for card in cards]
-        if not self.request.allotted:
+        before, need = {card.key for card in self.cards}, self._need or Need()
+        with choosing():
+            board = Board()
+            seats = [board.seat(card, self._claims.ticket) for card in cards]
             # Even a card that is too full for the job is promised no more than it has.
-            sizes = {s.card: min(needed_free(s.card, self._need or Need()), self._room(s)) for s in seats}
-            self._claims.hold(board, sizes, self.label)
+            sizes = {seat.card: min(needed_free(seat.card, need), seat.unpromised) for seat in seats}
+            if not self.request.allotted:
+                self._claims.hold(board, sizes, self.label)
         self.cards, self.no_gpu = list(cards), None
         self.on_change()
         return [
@@ -203,10 +205,6 @@ class Reservation:
             for seat in seats
             if seat.holds and seat.card.key not in before
         ]
-
-    @staticmethod
-    def _room(seat: Seat) -> int:
-        return max((seat.card.total or 0) - sum(hold.promised for hold in seat.holds), 0)
 
     def release(self) -> None:
         if "_claims" in vars(self):

@@ -28,7 +28,7 @@ def use_of(
         opened |= {keys[uuid] for uuid in note.used if uuid in keys}
         named = _named(cards, note.visible, note.order)
         # CUDA reads the variable once, so what it shows counts for more than a later value.
-        seen = {keys[uuid] for uuid in note.seen if uuid in keys} or named
+        seen = {keys[uuid] for uuid in note.seen if uuid in keys} if note.seen else named
         if note.visible and note.visible != given:
             picked |= seen
         elif seen and seen.issuperset(holders.get(note.process, ())):

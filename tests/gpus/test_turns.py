@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from launcher.gpus.cards import Card
 from launcher.gpus.choice import Hold, Seat
 from launcher.gpus.turns import Waiter, kept_cards
-from tests.lab import eventually
+from tests.lab import PYTHON, ROOT, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -76,3 +76,8 @@ def test_nobody_waits_for_more_than_the_earlier_jobs_and_one_later(jobs):
         assert clock < 400
     for ticket, (_, length) in enumerate(jobs):
         assert ends[ticket] - length <= max([ticket, *(ends[n] for n in range(ticket))]) + 9
+
+
+def test_random_mixes_of_jobs_keep_their_records_and_promises(lab):
+    soak = lab.finish(lab.spawn([PYTHON, ROOT / "scripts" / "soak-cards", "2"]))
+    assert (soak.code, soak.out.endswith(" 0 faults\n")) == (0, True), soak.out + soak.err

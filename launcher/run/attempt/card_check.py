@@ -81,6 +81,8 @@ class CardCheck:
     def _correct(self, notes: Sequence[Cards], ended: bool = False) -> None:
         if not self._cards:
             return
+        if self._reservation.request.allotted:  # a scheduler numbers the cards anew for each step and machine
+            notes = [note for note in notes if note.seen]
         use, held = use_of(self._cards, self._holders, notes, self._given), set(self._held)
         strayed = has_strayed(use, held, self._shown) and (ended or not use.as_given)
         if strayed:
