@@ -129,7 +129,8 @@ class Placer:
         elif doubt := out_of_reach(setup.job.argv, locate(setup.job).shell or ""):
             self._console.warn(doubt)
         shown, usable = len(reservation.cards), sum(not card.fault for card in reservation.allowed())
-        if setup.plan.batch_per_gpu and shown < usable and reservation.visible(reservation.cards):
+        hidden = shown < usable and reservation.visible(reservation.cards)
+        if setup.plan.batch_per_gpu and hidden and not setup.plan.gpus_reason:
             remark = (
                 f"{setup.plan.batch_per_gpu}, so each card gets a whole batch. "
                 f"With {shown} of {usable} cards, the effective batch is {shown}/{usable} of what it "

@@ -71,6 +71,7 @@ CASES = [
     (SWITCH, TRAIN, 1),
     (SWITCH, f"{TRAIN} --many", "all"),
     (SPAWNS, TRAIN, 1),
+    (COUNTED + "num_gpus = int(args.num_gpus)\nif num_gpus > 1:\n data_parallel(net)", TRAIN, 1),
     (SPAWNS, f"{TRAIN} -num_gpus 2", 2),
     ("", f"docker run --rm --gpus device=2 image {TRAIN}", "=2"),
     ("", f"docker run --gpus 2 image {TRAIN}", 2),
@@ -90,7 +91,8 @@ def test_what_a_job_asks_for(lab, files, command, expected):
 
 
 def test_the_summary_says_that_hidden_cards_shrink_a_trainers_batch(lab):
-    lab.cards("8192", "8192")
+    lab.cards("8192", "8192", "8192")
     job = lab.job("if len(sys.argv) > 5:\n    from transformers import Trainer\n    Trainer()")
-    assert "the effective batch is 1/2 of" in lab.run("--", *job).record["remarks"][0]
+    assert "the effective batch is 1/3 of" in lab.run("--", *job).record["remarks"][0]
     assert lab.run("--gpus", "all", "--", *job).record["remarks"] == []
+    assert lab.run("--", *job, "--num-gpus", 2).record["remarks"] == []

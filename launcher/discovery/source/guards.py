@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from launcher.discovery.source.module import Module
 from launcher.discovery.source.project import Project
-from launcher.discovery.source.syntax import argument, last_name, number, read_path, string
+from launcher.discovery.source.syntax import argument, callee, last_name, number, read_path, string
 from launcher.discovery.traits import Guard
 
 
@@ -35,6 +35,7 @@ def _read(test: ast.expr) -> tuple[str, int]:
 
 def _only_passes_on(value: ast.expr, name: str, above: int) -> bool:
     """Or is a default that would not take the branch."""
+    value = value.args[0] if isinstance(value, ast.Call) and callee(value) == "int" and value.args else value
     constant = getattr(value, "value", None) if isinstance(value, ast.Constant) else None
     return last_name(value) == name or (isinstance(constant, int) and constant <= above)
 
