@@ -16,9 +16,10 @@ from launcher.gpus.request import Request
 from launcher.gpus.turns import Waiter, kept_cards
 from launcher.gpus.visible import VISIBLE, Allowed, allowed_cards, named_cards, units_of
 from launcher.model.job import NamedGpus
+from launcher.system import Post
 from launcher.units import format_duration, format_size
 
-_POLL = 0.5
+_POLL, _DRIVER_POLL = 0.5, 1.9
 _REMINDER_EVERY = 1800
 _NEVER = 10**19  # later than any ticket
 
@@ -64,6 +65,8 @@ class Reservation:
         self._terms = terms
         self._env = env
         self._need: Need | None = None  # that which the held cards were taken for
+        self._refused: tuple[Need, set[str]] | None = None
+        self._refused_at = 0.0
         self._survey()
         if self.no_gpu and terms.require_gpu:
             raise UserError(f"{self.mistake or self.no_gpu} Nothing was started, because of --require-gpu.")
@@ -237,6 +240,11 @@ class Reservation:
 
     def _take(self, need: Need) -> list[Card]:
         claims, share = self._claims, self._terms.share
+        # Asking the driver costs ten times as much as reading the posts, which show most changes.
+        state, now = (self._whole(need), Post.all()), time.monotonic()
+        if claims.waiting and state == self._refused and now < self._refused_at + _DRIVER_POLL:
+            return []
+        self._refused, self._refused_at = state, now
         look = self._look(need) if claims.waiting else None
         if look is None or look.chosen:
             with choosing():

@@ -137,10 +137,15 @@ def test_pytorch_is_capped_when_it_starts_cuda(lab):
 def test_python_36_keeps_its_path_and_its_own_sitecustomize(lab):
     lab.write("site/sitecustomize.py", "MINE = True")
     source = """
-        import importlib, pkgutil, sys, sitecustomize, safe_train_inside as inside
+        import importlib, pathlib, pkgutil, sys, sitecustomize, safe_train_inside as inside
         assert sitecustomize.MINE and not any("inside" in entry for entry in sys.path)
+        for path in pathlib.Path(inside.__path__[0]).rglob("*.py"):
+            compile(path.read_bytes(), str(path), "exec")
         for module in pkgutil.walk_packages(inside.__path__, "safe_train_inside."):
-            importlib.import_module(module.name)
+            try:
+                importlib.import_module(module.name)
+            except (ImportError, KeyError) as error:  # an adapter is loaded only with its framework
+                assert ".frameworks." in module.name and "'torch'" in str(error), (module.name, error)
         print(sys.version_info[:2])
     """
     result = run_capped(lab, [python_of("py36")], source, env={"PYTHONPATH": "site"})

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from launcher.gpus.cards import Card
 from launcher.gpus.choice import Hold, Seat
+from launcher.gpus.leases import short
 from launcher.gpus.turns import Waiter, kept_cards
+from launcher.system import Post
 from tests.lab import PYTHON, ROOT, eventually
 
 pytestmark = pytest.mark.slow
@@ -53,6 +55,18 @@ def test_one_that_is_suspended_keeps_nobody_waiting(lab, machine):
     assert lab.run("--", "true").code == 0
     os.kill(stopped.pid, signal.SIGCONT)
     eventually(lambda: machine.is_up("stopped"))
+
+
+def test_a_launcher_in_another_container_is_not_taken_for_a_parent(lab, machine):
+    """There it is process 1, which here is everyone's ancestor."""
+    lab.cards("4096")
+    card = short(machine.listing()[0]["uuid"])
+    posts = [Post("from,5,1,7,"), Post(f"hold,{card},5,0")]
+    try:
+        assert lab.run("--wait", 0, "--", "true").code == 125
+    finally:
+        for post in posts:
+            post.release()
 
 
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(1, 9)), min_size=1, max_size=30))
