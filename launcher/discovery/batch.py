@@ -111,11 +111,16 @@ def _accounting_for(sizes: Collection[int], pool: list[Candidate], survey: Surve
     cards = survey.seen.cards if survey.seen else 1
     wholes = {whole for size in sizes for whole in (size, size * cards, size / cards)}
 
-    def is_shared_out(each: Candidate) -> bool:
-        count = each.setting.count or 0
-        return bool(count) and any(use.divided for use in each.uses) and any(count % s == 0 for s in sizes)
-
-    return [each for each in pool if each.setting.count in wholes or is_shared_out(each)]
+    related = [
+        each
+        for each in pool
+        if (count := each.setting.count) and any(0 in (count % s, s % count) for s in sizes)
+    ]
+    exact = [
+        each for each in related if each.setting.count in wholes or any(use.divided for use in each.uses)
+    ]
+    # A typed batch may also reach the loader doubled or halved.
+    return exact or [each for each in related if each.direct and each.setting.origin is Origin.TYPED]
 
 
 def _share_of_a_pass(batch: Candidate, survey: Survey, sizes: Collection[int]) -> int | None:

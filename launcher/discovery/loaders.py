@@ -22,7 +22,8 @@ def for_training(seen: Seen) -> list[LoaderArgument]:
     fits = [each for each in seen.loaders if each["call"] == "fit"]
     if latest := arguments(seen, fits[-1:], _BATCH):
         return latest
-    loaders = [each for each in loaders if each["call"] != "fit"]
+    # A loader of single examples may draw whole batches from its data set.
+    loaders = [each for each in loaders if each["call"] != "fit" and each["sizes"][_BATCH] > 1]
     sure = [each for each in loaders if each["sizes"][_BATCH] == seen.batch]
     if fits[1:]:  # the batch that was seen is that of the first, which did fit
         sure = [each for each in loaders if each["sizes"][_BATCH] > (seen.batch or 0)] or sure

@@ -9,7 +9,9 @@ from launcher.discovery.batch import find_batch, find_evaluation_batch
 from launcher.discovery.choice import NotFound
 from launcher.discovery.discover import settle
 from launcher.discovery.knobs import with_limits
+from launcher.discovery.names import is_batch
 from launcher.discovery.seen import Seen
+from launcher.discovery.setting import Origin
 from launcher.discovery.source.module import read_source
 from launcher.discovery.survey import Survey
 from launcher.errors import UserError
@@ -61,14 +63,19 @@ def _was_edited(plan: Plan) -> bool:
 def _batch(survey: Survey) -> Knob:
     """A setting that accounts for what was seen, or else the loader itself. Raises NotFound."""
     seen = survey.seen or Seen()
-    places = loaders.for_training(seen)
+    swept = any(
+        is_batch(each.name) and each.origin is Origin.TYPED and "," in (each.text or "")
+        for each in survey.settings
+    )
+    # A sweep over the batch would go on naming each trial after a size that it did not have.
+    places = [] if swept else loaders.for_training(seen)
     later = loaders.bindings(loaders.arguments(seen, seen.later_fits, BATCH_SIZE))
     if not places:
         try:
             return find_batch(survey)
         except NotFound:
             # A model may be given two views of each example, so what it saw only settles a doubt.
-            if not seen.batch:
+            if not seen.batch or swept:
                 raise
             return find_batch(survey, {seen.batch})
     size = places[0].old
@@ -76,7 +83,7 @@ def _batch(survey: Survey) -> Knob:
     knob = Knob(BATCH_SIZE, loaders.bindings(places), size)
     with suppress(NotFound):
         found = find_batch(survey, sizes)
-        last_resort = [knob.bindings] if found.start == size else []
+        last_resort = [knob.bindings] if found.bindings else []
         knob = found._replace(fallbacks=(*found.fallbacks, *last_resort))
     return knob._replace(bindings=(*knob.bindings, *later))
 

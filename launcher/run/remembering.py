@@ -13,6 +13,7 @@ from launcher.model.run import Attempt, Run, merged
 from launcher.model.settings import Settings
 from launcher.model.traces import Traces
 from launcher.record.paths import home
+from launcher.record.secrets import scrub
 from launcher.remedies.remedy import Situation
 from launcher.run.attempt.environment import with_defaults
 from launcher.run.lessons.fingerprint import fingerprint
@@ -104,7 +105,7 @@ class Memory:
             lesson = lesson_of(run, self._setup.ladder)._replace(
                 makeup=makeup_of(self._setup.job, traces, self._data),
                 typed=_facts(merged([as_typed(run.attempts), self.typed])),
-                seen=self._replanner.facts,
+                seen=scrub(self._replanner.facts, self._setup.secrets),
             )
             self._file.write(card_kind(last.cards), lesson)
 

@@ -124,6 +124,13 @@ def test_remembered_settings_are_a_rescue_with_its_fidelity(lab):
     assert heard["SAFE_TRAIN_TEXT"].startswith("Fidelity: changed")
 
 
+def test_a_recovery_in_place_is_a_rescue(lab):
+    run = make_run(kinds=["none"])
+    run.attempts[0].recoveries = [{"remedy": "recompute", "value": True, "fidelity": "exact"}]
+    heard = hear(lab, run)
+    assert (heard["SAFE_TRAIN_EVENT"], "Rescued in place: recompute" in heard["stdin"]) == ("rescue", True)
+
+
 def test_a_service_with_a_limit_gets_the_advice_and_no_more_than_it_takes(server, lab, monkeypatch):
     limit = "from apprise.plugins.custom_json import NotifyJSON; NotifyJSON.body_maxlen = 160"
     monkeypatch.setenv("PYTHONPATH", str(lab.write("short/sitecustomize.py", limit).parent))
