@@ -100,7 +100,7 @@ def _resumes(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat]:
     trainers = {each.process: each for each in last.noted(Progress) if each.steps}
     for read in last.noted(Reread):
         is_model = (read.saved and not _TEXT.search(read.path)) if trainers else _MODEL.search(read.path)
-        trains = read.process in trainers or not last.noted(Progress)
+        trains = read.process in trainers or not trainers
         if is_model and trains and not read.step and not any(_within(read.path, each) for each in ours):
             yield _reloaded(read.path, read.saved, trainers.get(read.process), attempts[0])
             break
