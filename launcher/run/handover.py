@@ -12,6 +12,7 @@ from launcher.model.run import Attempt
 from launcher.record.paths import home
 from launcher.record.recorder import Recorder
 from launcher.run.attempting import Attempter
+from launcher.run.checkpoints.in_the_way import own_folders, refusal, set_aside
 from launcher.run.checkpoints.protect import NoRoom, copy_aside, that_fit
 from launcher.run.checkpoints.resume import as_argument, failed_to_load, newest_whole, written_since
 from launcher.run.checkpoints.search import (
@@ -46,6 +47,7 @@ class Handover:
         if obstacle := self.attempter.input.obstacle():
             raise CannotRetry(obstacle, "Save the input to a file, and give it with `< FILE`.")
         self._protect(self.recorder.run.attempts[-1])
+        self._clear_the_way()
         self._run_before_retry()
         return self._resumption()
 
@@ -60,6 +62,37 @@ class Handover:
             and not self._own(written_since(resume.checkpoint, self.setup.job.folder, _start(attempt)))
             and failed_to_load(attempt.log)
         )
+
+    def folder_is_to_blame(self, attempt: Attempt) -> bool:
+        """The first retry that refuses to start among the earlier attempts' files gets one more try."""
+        return self._refusals() == [attempt] and bool(self._in_the_way())
+
+    def _refusals(self) -> list[Attempt]:
+        return list(filter(refusal, self.recorder.run.attempts))
+
+    def _in_the_way(self) -> list[Path]:
+        ladder, attempts = self.setup.ladder, self.recorder.run.attempts
+        # A ladder with one of these has its own plan for those files.
+        resumes = ladder.resume and ladder.resume.args
+        if ladder.retry_args or ladder.before_retry or resumes or ladder.protect is None:
+            return []
+        try:
+            return own_folders(self.recorder.traces, self.setup.job.folder, _start(attempts[0]))
+        except OSError:  # someone else is at work there
+            return []
+
+    def _clear_the_way(self) -> None:
+        run, refusals = self.recorder.run, self._refusals()
+        for folder in self._in_the_way() if refusals else ():
+            writer = next(each for each in reversed(run.attempts) if each not in refusals)
+            try:
+                aside = set_aside(folder, writer.number, "not empty" in refusal(refusals[0]).lower())
+            except OSError as error:
+                raise CannotRetry(
+                    f"The script needs a fresh {folder}, which could not be renamed: {error}.",
+                    "Give the retries another folder with `retry_args` in the ladder.",
+                ) from None
+            run.remarks.append(f"What attempt {writer.number} wrote to {folder.name} is now in {aside}.")
 
     def _rejected(self) -> list[str]:
         attempts = self.recorder.run.attempts

@@ -108,6 +108,8 @@ class Runner:
         setup, attempts = self._setup, self._run.attempts
         if len(attempts) < setup.options.max_attempts and self._handover.checkpoint_is_to_blame(attempts[-1]):
             return Retry(attempts[-1].position, remarks=("The checkpoint could not be loaded.",))
+        if len(attempts) < setup.options.max_attempts and self._handover.folder_is_to_blame(attempts[-1]):
+            return Retry(attempts[-1].position, remarks=("The script needs a fresh folder for its output.",))
         decision = decide(
             setup.ladder, setup.plan, with_defaults(setup.job.env), attempts, setup.options.max_attempts
         )
