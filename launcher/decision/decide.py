@@ -10,13 +10,13 @@ from launcher.decision.leaks import leak
 from launcher.decision.outlook import stayed
 from launcher.decision.steps import leaves_room_outside, promise_of, served_kinds, take
 from launcher.decision.trials import finished_trials
-from launcher.inside.safe_train_inside.protocol import Applied, Died
+from launcher.inside.safe_train_inside.protocol import Applied, Died, Progress, Resumed
 from launcher.model.failure import Kind
 from launcher.model.fidelity import EXACT
 from launcher.model.job import Plan
 from launcher.model.ladder import ACCUMULATION, Ladder
 from launcher.model.run import Attempt
-from launcher.model.settings import Settings
+from launcher.model.settings import RESUME, Settings
 from launcher.remedies.remedy import PassedOver, Situation
 from launcher.remedies.table import REMEDIES, remedy
 
@@ -66,7 +66,9 @@ def decide(
     situation = Situation(ladder, plan, env, len(last.gpus) or 1, attempts)
     decision: Retry | Stop
     if not kind.retryable:
-        decision = _without_our_code(last) or Stop(f"No retry can help: {kind.meaning}.")
+        decision = (
+            _without_our_code(last) or _without_resuming(last) or Stop(f"No retry can help: {kind.meaning}.")
+        )
     elif finished := finished_trials(last):
         count = f"{finished} other training{'s' * (finished > 1)}"
         decision = Stop(f"A part of the command failed, and a retry would redo {count} that had finished.")
@@ -100,6 +102,17 @@ def _without_our_code(last: Attempt) -> Retry | None:
         remark = "The error came from safe-train's own code, so the job is run again without hooks."
         return Retry(replace(settings, hooks=False), remarks=(remark,))
     return None
+
+
+def _without_resuming(last: Attempt) -> Retry | None:
+    """For an error that came between our resume and the first step after it."""
+    resumes = last.noted(Resumed)
+    if not resumes or last.kind is not Kind.OTHER or any(each.trained for each in last.noted(Progress)):
+        return None
+    if last.steps > max(each.step or 0 for each in resumes) or RESUME in last.position.dropped:
+        return None
+    remark = "The error came as the job was resumed, so it is run again from its start."
+    return Retry(last.position.without("the job died as it was resumed", RESUME), remarks=(remark,))
 
 
 def _move(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retry | Stop:

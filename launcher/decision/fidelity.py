@@ -5,10 +5,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from launcher.decision.steps import extras_fidelity
 from launcher.inside.safe_train_inside.protocol import Applied, Note, Progress, Reread, Resumed, Training
-from launcher.model.fidelity import CHANGED, EQUIVALENT, EXACT, UNVERIFIED, Caveat
+from launcher.model.fidelity import CHANGED, EQUIVALENT, EXACT, UNVERIFIED, Caveat, worst
 from launcher.model.job import Plan
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder
 from launcher.model.run import Attempt, merged
@@ -78,19 +79,11 @@ def _resumes(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat]:
         *filter(None, [last.resumed_from]),
         *(file for each in last.noted(Resumed) for file in each.files),
     ]
-    for attempt, before in zip(attempts[1:], attempts, strict=False):
-        for resumed in attempt.noted(Resumed)[-1:]:
-            lost = (
-                resumed.saved
-                and before.ended
-                and datetime.fromisoformat(before.ended).timestamp() - resumed.saved
-            )
-            text = (
-                f"{format_duration(lost)} of attempt {before.number}'s work was lost."
-                if lost and lost > 0
-                else ""
-            )
-            yield Caveat(resumed.fidelity, text)
+    fresh = max((at for at, each in enumerate(attempts) if not each.noted(Resumed)), default=0)
+    for before, attempt in pairwise(attempts[fresh:]):
+        # Each rank and each training has its own.
+        if resumes := attempt.noted(Resumed):
+            yield Caveat(worst(each.fidelity for each in resumes), _work_lost(resumes[-1], before))
     if last.resumed_from:
         name = os.path.basename(last.resumed_from)
         if any(_within(each.path, last.resumed_from) for each in last.noted(Reread)):
@@ -104,6 +97,13 @@ def _resumes(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat]:
         if is_model and trains and not read.step and not any(_within(read.path, each) for each in ours):
             yield _reloaded(read.path, read.saved, trainers.get(read.process), attempts[0])
             break
+
+
+def _work_lost(resumed: Resumed, before: Attempt) -> str:
+    if not resumed.saved or not before.ended:
+        return ""
+    lost = datetime.fromisoformat(before.ended).timestamp() - resumed.saved
+    return f"{format_duration(lost)} of attempt {before.number}'s work was lost." if lost > 0 else ""
 
 
 def _within(path: str, whole: str) -> bool:

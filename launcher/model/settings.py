@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from launcher.model.ladder import Ladder, Value
 
+RESUME = "resume"  # in `dropped`, it bars going on from our own backups
+
 
 @dataclass(frozen=True)
 class Settings:

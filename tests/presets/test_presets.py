@@ -119,7 +119,7 @@ def test_openseq2seq_gets_back_into_its_log_folder(lab, train_params, flags, exp
 
 
 def test_gp_vae_stops_at_a_batch_of_two(lab):
-    job = lab.job("print(*sys.argv[1:]); sys.exit(OOM)")
+    job = lab.job("print(*sys.argv[1:]); sys.exit(OOM.replace('7', str(99 - ATTEMPT)))")
     result = lab.run("--ladder", "gp-vae", "--", *job, "--window_size=24")
     assert lines(result) == [
         "--window_size=24",
@@ -147,7 +147,7 @@ def test_deeplab_shrinks_every_copy_of_the_size_and_keeps_the_best_weights(lab):
         assert crop() == (H, W, 800)
         print(batch_size, H, W)
         announce("top_weights.h5", ATTEMPT)
-        sys.exit(OOM if H > 384 else 0)
+        sys.exit(OOM.replace("7,7", "%d,%d" % (batch_size, H)) if H > 384 else 0)
     """)
     result = lab.run("--ladder", "deeplabv3plus", "--", *job)
     assert lines(result) == ["24 512 512", "12 512 512", "6 512 512", "4 512 512", "4 384 384"]

@@ -144,3 +144,17 @@ def test_the_stored_sample_of_traces_opens():
     assert traces.written_by(2) == ["/lab/out/rows.csv"]
     assert traces.has_written("/lab/out/ckpt-7.index")
     assert not traces.has_written("/lab/other/ckpt-7.index")
+
+
+def test_a_job_that_dies_of_our_resume_is_run_from_its_start(lab):
+    job = lab.job("""
+        from safe_train_inside import notes, protocol
+        if ATTEMPT == 1:
+            sys.exit(OOM)
+        if protocol.read_orders(os.environ[protocol.VARIABLE]).backup:
+            notes.send(protocol.Resumed(step=5, fidelity="unverified"))
+            raise KeyError("optimiser")
+    """)
+    result = lab.run("--", *job, *BATCH)
+    assert result.each("kind") == ["gpu_oom", "other", "none"]
+    assert "run again from its start" in result.err

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from launcher.decision.steps import allowed_in_place
 from launcher.inside.safe_train_inside.protocol import Orders
-from launcher.model.settings import Settings
+from launcher.model.settings import RESUME, Settings
 from launcher.record.files import write_whole
 from launcher.record.recorder import Recorder
 from launcher.remedies.table import remedy
@@ -15,13 +15,14 @@ from launcher.run.setup import Setup
 def with_hooks(orders: Orders, setup: Setup, settings: Settings, recorder: Recorder, way_up: bool) -> Orders:
     """With `way_up`, a larger card comes before any remedy that may not be exact."""
     ladder, paths = setup.ladder, recorder.paths
-    if paths and ladder.resume and ladder.resume.keras:
+    resumes = RESUME not in settings.dropped
+    if paths and resumes and ladder.resume and ladder.resume.keras:
         orders = orders.but(backup=str(paths.keras_backup), backup_every_epoch=True)
     if paths and ladder.hooks and settings.hooks:
         allowed = allowed_in_place(ladder, settings)
         in_place = [each for each in allowed if not (way_up and remedy(each[0]).may_fall_short)]
         orders = orders.but(watch=True, in_place=in_place)
-        if ladder.backup and not ladder.resume:
+        if resumes and ladder.backup and not ladder.resume:
             orders = orders.but(backup=str(paths.keras_backup))
         if written := recorder.traces.written:
             with suppress(OSError):
