@@ -12,6 +12,7 @@ from launcher.model.failure import Kind
 from launcher.model.fidelity import EXACT
 from launcher.model.run import Attempt
 from launcher.record.recorder import Recorder
+from launcher.remedies.table import remedy
 from launcher.run.narration import describe_cards
 from launcher.run.remembering import Memory
 from launcher.run.setup import Setup
@@ -56,7 +57,7 @@ class Placer:
         last, reservation = attempts[-1], self._reservation
         if (
             last.kind not in (Kind.GPU_OOM, Kind.GPU_INIT)
-            or (decision.fidelity == EXACT if isinstance(decision, Retry) else not decision.exhausted)
+            or (_is_exact(decision, last) if isinstance(decision, Retry) else not decision.exhausted)
             or len(attempts) >= self._setup.options.max_attempts
         ):
             return None
@@ -138,6 +139,13 @@ class Placer:
             )
             self._console.say(remark)
             self._recorder.run.remarks += [remark] * (remark not in self._recorder.run.remarks)
+
+
+def _is_exact(retry: Retry, last: Attempt) -> bool:
+    """An adapter's offer is made before it has tried the model, and may overlook random layers."""
+    new = [name for name, value in retry.settings.knobs.items() if last.position.knobs.get(name) != value]
+    doubtful = last.training.random_layers and any(remedy(name).may_fall_short for name in new)
+    return retry.fidelity == EXACT and not doubtful
 
 
 def with_cards(argv: Sequence[str], reservation: Reservation, cards: Sequence[Card]) -> tuple[str, ...]:
