@@ -55,7 +55,7 @@ class UNet(nn.Module):
             skips.append(block(x))
             x = F.max_pool2d(skips[-1], 2)
         x = self.down[-1](x)
-        for grow, block in zip(self.grow, self.up, strict=True):
+        for grow, block in zip(self.grow, self.up):  # noqa: B905 (gpu-check may run on Python 3.8)
             x = block(torch.cat([grow(x), skips.pop()], 1))
         return self.head(x)
 

@@ -1,6 +1,7 @@
 """Runs cases in forks of one process, so that PyTorch is imported once. Each begins with the hooks fresh."""
 
 import ctypes
+import gc
 import hashlib
 import json
 import os
@@ -13,18 +14,28 @@ import torch._dynamo
 
 library = ctypes.CDLL(None)
 library.torchpool_forks_count()
+# In 2.3 only the builds for CUDA have this function. The count follows the storage's pointer to its class.
+if not hasattr(torch._C, "_storage_Use_Count"):
+    torch._C._storage_Use_Count = lambda storage: ctypes.c_uint32.from_address(storage + 8).value
 
 
 def limit(kib):
     library.torchpool_set_limit_kib(int(kib))
 
 
+def seed():
+    torch.manual_seed(0)
+    random.seed(0)
+
+
 def digest(value):
     """Of some tensors, and of where the random numbers stand."""
     limit(0)
     leaves = [*torch.utils._pytree.tree_leaves(value), torch.get_rng_state(), random.random()]
-    flat = [each.detach().flatten().tolist() if torch.is_tensor(each) else each for each in leaves]
-    return hashlib.sha256(repr(flat).encode()).hexdigest()
+    flat = [each.detach().double().numpy().tobytes() if torch.is_tensor(each) else each for each in leaves]
+    return hashlib.sha256(
+        b"".join(each if isinstance(each, bytes) else repr(each).encode() for each in flat)
+    ).hexdigest()
 
 
 def forked(work, *arguments):
@@ -36,10 +47,10 @@ def forked(work, *arguments):
         os._exit(0)
 
     reading, writing = os.pipe()
+    gc.freeze()  # or each search for a graph would look at all of PyTorch
     process = os.fork()
     if not process:
-        torch.manual_seed(0)
-        random.seed(0)
+        seed()
         try:
             tell(work(*arguments))
         finally:  # an `except` would be a script that handles its own errors

@@ -12,7 +12,7 @@ from .... import notes
 from . import dispatch, graph, host, optimisers, saved
 from .operators import Operator
 from .remedies import offload, recompute
-from .tensors import OutOfMemory, aside, tensors
+from .tensors import OutOfMemory, aside, is_plain, layout_of, tensors
 
 owner = threading.get_ident()  # the thread that trains, whose handlers count
 left = 0  # operators that are still to be guarded
@@ -55,10 +55,14 @@ def repeating(operator: Operator, args: Sequence[Any], kwargs: Dict[str, Any]) -
 
     if not (operator.writes or operator.random):
         return insist(call, args)
+    written = operator.arguments(operator.writes, args, kwargs)
     at_risk = operator.at_risk(args, kwargs)
     # A copy of what it changes costs memory, which a healthy job does not pay. Statistics are tiny.
-    if at_risk and (operator.updates_many or not (needed or operator.statistics)):
+    is_costly = at_risk and (operator.updates_many or not (needed or operator.statistics))
+    if is_costly or not all(map(is_plain, written)):
         return call()
+    # PyTorch gives a tensor its new shape before its new memory, and would not try again for the memory.
+    layouts = [(each, layout_of(each)) for each in written if operator.resizes]
     try:
         copies = [insist(tensor.clone, args) for tensor in at_risk]
     except OutOfMemory:
@@ -66,6 +70,8 @@ def repeating(operator: Operator, args: Sequence[Any], kwargs: Dict[str, Any]) -
     dice = insist(lambda: operator.dice(args, kwargs), args) if operator.random else None
 
     def rewind() -> None:
+        for tensor, (_, offset, shape, strides) in layouts:
+            tensor.as_strided_(shape, strides, offset)
         for tensor, copy in zip(at_risk, copies):
             tensor.data.copy_(copy)
         if dice:

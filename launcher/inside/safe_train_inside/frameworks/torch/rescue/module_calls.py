@@ -23,13 +23,15 @@ def calling(below: Any) -> Any:
     # In place of PyTorch's own first layer, and not on top of it, an inner call costs next to nothing.
     direct = below is torch.nn.Module._wrapped_call_impl
     thread, models, ends, tensor = _thread, passes.models, recomputing.ends, torch.Tensor
-    grad_enabled, clock = torch.is_grad_enabled, time.monotonic
+    grad_enabled, tracing, clock = torch.is_grad_enabled, torch._C._get_tracing_state, time.monotonic
 
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         outermost = not thread.inside
         if outermost:
             model = models.get(id(self)) or passes.meet(self)
-            if passes.stopped or not model.is_model:
+            if passes.stopped or not model.is_model or tracing():  # a tracer would record our look
+                if direct and self._compiled_call_impl is None:
+                    return self._call_impl(*args, **kwargs)
                 return below(self, *args, **kwargs)
             seen = [grad_enabled(), self.training]
             for each in (*args, *kwargs.values()) if kwargs else args:

@@ -1,5 +1,6 @@
 """Puts the guard on and off, as a model's passes and an optimiser's steps go by."""
 
+import functools
 import threading
 import time
 import weakref
@@ -18,8 +19,7 @@ _SHARDING = {"FullyShardedDataParallel": "FSDP", "FSDPModule": "FSDP", "DeepSpee
 
 class Model:
     def __init__(self, module: Any) -> None:
-        key = id(module)
-        self.alive = weakref.ref(module, lambda _: models.pop(key, None))
+        self.alive = weakref.ref(module, functools.partial(models.pop, id(module)))
         self.is_wrapper = any(kind.__name__ in _WRAPPERS for kind in type(module).__mro__)
         self.is_model = False  # a loss, or a transform, has no weights
         self.inputs = risk.Inputs()
@@ -79,6 +79,8 @@ def _unsafe(module: Any) -> str:
         return "DataParallel runs the model in threads of its own"
     if devices:
         return f"the model is on a device of the kind `{devices.pop()}`"
+    if not hasattr(torch._C, "_storage_Use_Count"):
+        return "this PyTorch was built without CUDA"
     return "" if dispatch.is_free() else "another library has taken the dispatch key that it needs"
 
 
@@ -96,7 +98,7 @@ def begin(module: Any, model: Model, given: Any) -> None:
         guard.evaluating = not learning
         if learning:
             offload.offer()
-            recompute.offer()
+            recomputing.offer()
             guard.needed = guard.needed or offload.ordered or recompute.ordered
             # After an evaluation comes a new epoch, in which a script may train more of the model.
             if (is_likely or model.training != module.training) and _may_guard(is_likely):
@@ -151,10 +153,10 @@ def _may_guard(is_likely: bool = True) -> bool:
 
 
 def _is_traced() -> bool:
-    """Whether a transform, a mode or a tracer has the call. It is then no ordinary pass."""
+    """Whether a transform or a mode has the call. It is then no ordinary pass."""
     core = torch._C
     transformed = core._functorch.peek_interpreter_stack() is not None
-    return bool(transformed or core._len_torch_dispatch_stack() or core._get_tracing_state())
+    return bool(transformed or core._len_torch_dispatch_stack())
 
 
 def _trains_here() -> bool:

@@ -16,6 +16,7 @@ from .remedies import offload, recompute
 from .tensors import aside, tensors
 
 _CHECKS = 2  # of each block, since a layer that begins at zero hides what it does in the first
+_NO_BLOCK = "no block of the model could be computed again to the same bits"
 _DOING = "Activations were dropped, and computed again in the backward pass."
 
 ends: Set[int] = set()  # ids of the modules at whose end a block ends, during a pass that is recorded
@@ -31,6 +32,11 @@ _clock, _work, _reliefs = 0.0, 0, 0
 
 def _is_forced() -> bool:
     return recompute.ordered or (recompute.in_place and host.full)
+
+
+def offer() -> None:
+    if recompute.offered != _NO_BLOCK or recompute.active:
+        recompute.offer()
 
 
 def begin(model: Any, size: int) -> None:
@@ -96,7 +102,7 @@ def _fail() -> None:
 def stepped(optimiser: Any) -> None:
     global _timed, _clock, _work, _reliefs
     if _is_forced() and _plans and not recompute.active:
-        recompute.decline("no block of the model could be computed again to the same bits")
+        recompute.decline(_NO_BLOCK)
     if not (recompute.in_place and offload.allowed) or _is_forced() or _failed or _pace.ratio is not None:
         return
     is_first = _timed is None or _timed() is None

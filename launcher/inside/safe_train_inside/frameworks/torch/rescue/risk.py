@@ -6,7 +6,7 @@ FIRST_STEPS = 20  # of a model: a GAN's generator, or a penalty, may have its tu
 STEPS = 3  # after any other sign: what one step leaves behind is in the way of the next
 PER_STEP = 100_000  # operators, which bounds a job that never steps
 _START = 300_000  # operators that any job may have guarded
-_PER_SECOND = 300  # and as time passes: at about 15 µs each, under 0.5% of it
+_PER_SECOND = 200  # and as time passes: at some tens of µs each, under 1% of it
 _CROWDED = 1.25  # times the most memory that the job has needed
 
 

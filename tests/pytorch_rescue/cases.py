@@ -1,0 +1,65 @@
+"""Runs the cases of a job in jobs/ under a bounded pool."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from launcher.inside.safe_train_inside.protocol import VARIABLE, Orders, write_orders
+from launcher.run.attempt.environment import INSIDE
+from tests.lab import ROOT, python_of
+
+JOBS = Path(__file__).with_name("jobs")
+ENVIRONMENTS = ["torch", "torch-old"]
+IN_PLACE = [["inference_slices", True], ["offload", True], ["recompute", True]]
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+@dataclass
+class Case:
+    bare: dict
+    hooked: dict
+    notes: list
+
+    @property
+    def same(self):
+        return "digest" in self.bare and self.hooked.get("digest") == self.bare["digest"]
+
+    def latest(self, topic, field):
+        return {note["remedy"]: note.get(field) for note in self.notes if note["topic"] == topic}
+
+    @property
+    def applied(self):
+        return self.latest("applied", "say")
+
+    @property
+    def refusals(self):
+        return self.latest("offer", "refusal")
+
+
+def command(job, *arguments, environment="torch"):
+    pool = ROOT / "tests" / "torchpool" / "torchpool"
+    return [str(pool), "0", "--", python_of(environment), str(JOBS / job), *map(str, arguments)]
+
+
+def in_share(share, names):
+    return [f"{name}:{share}" for name in names]
+
+
+def read(result, notes=()):
+    assert result.code == 0, result.err
+    assert "warning" not in result.err.lower(), result.err
+    return {
+        name: Case(bare, hooked, [note for note in notes if note["process"] == hooked["process"]])
+        for name, bare, hooked in map(json.loads, result.out.splitlines())
+    }
+
+
+def run(lab, job, arguments, environment="torch", **orders):
+    """With no launcher, so that each case's own notes can be read."""
+    notes = lab.folder / "notes"
+    orders = Orders(**{"watch": True, "in_place": IN_PLACE, "notes": str(notes)} | orders)
+    env = {VARIABLE: write_orders(orders), "PYTHONPATH": str(INSIDE)} | ONE_THREAD
+    result = lab.finish(lab.spawn(command(job, *arguments, environment=environment), env=env))
+    cases = read(result, [json.loads(line) for line in notes.read_text().splitlines()])
+    assert len(cases) == len(arguments)
+    return cases
