@@ -1,43 +1,27 @@
 """What follows a failed attempt: a pure function of the ladder and the attempts so far."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
+from launcher.decision.blame import without_our_part
 from launcher.decision.crowding import room_to_regain
 from launcher.decision.leaks import leak
 from launcher.decision.outlook import stayed
 from launcher.decision.steps import leaves_room_outside, promise_of, served_kinds, take
 from launcher.decision.trials import finished_trials
-from launcher.inside.safe_train_inside.protocol import Applied, Died, Progress, Resumed
 from launcher.model.failure import Kind
 from launcher.model.fidelity import EXACT
 from launcher.model.job import Plan
 from launcher.model.ladder import ACCUMULATION, Ladder
 from launcher.model.run import Attempt
-from launcher.model.settings import RESUME, Settings
+from launcher.model.settings import Settings
 from launcher.remedies.remedy import PassedOver, Situation
 from launcher.remedies.table import REMEDIES, remedy
 
 # Where the readings show nothing to wait for, the retries after a busy card are spread out.
 BUSY_PAUSES = (5, 60, 600)
 _LONGEST_LEAP = 64
-_OURS = "safe_train_inside"
-# These stand between the job and a function written in C, so that function's errors seem to be theirs.
-_PASS_THROUGH = (
-    "patching.py",
-    "files.py",
-    "imports.py",
-    "main_script.py",
-    "constants.py",
-    "process.py",
-    "dispatch.py",
-    "module_calls.py",
-    "loaders.py",
-    "parsers.py",
-)
-_NOT_OURS = ("KeyboardInterrupt", "SystemExit")
 
 
 class Retry(NamedTuple):
@@ -66,9 +50,9 @@ def decide(
     situation = Situation(ladder, plan, env, len(last.gpus) or 1, attempts)
     decision: Retry | Stop
     if not kind.retryable:
-        decision = (
-            _without_our_code(last) or _without_resuming(last) or Stop(f"No retry can help: {kind.meaning}.")
-        )
+        lighter = without_our_part(attempts)
+        hopeless = Stop(f"No retry can help: {kind.meaning}.")
+        decision = Retry(lighter.settings, remarks=(lighter.remark,)) if lighter else hopeless
     elif finished := finished_trials(last):
         count = f"{finished} other training{'s' * (finished > 1)}"
         decision = Stop(f"A part of the command failed, and a retry would redo {count} that had finished.")
@@ -81,38 +65,6 @@ def decide(
     if isinstance(decision, Retry) and sum(each.kind is not Kind.NONE for each in attempts) >= max_attempts:
         return Stop(f"That was the last of {max_attempts} attempts. Allow more with --max-attempts.")
     return decision
-
-
-def _without_our_code(last: Attempt) -> Retry | None:
-    """For an error that may be ours: one raised in our code, or beneath it while a remedy was at work."""
-    files = [
-        [frame[0] for frame in death.frames] for death in last.noted(Died) if death.error not in _NOT_OURS
-    ]
-    ours = [[_OURS in file and not file.endswith(_PASS_THROUGH) for file in each] for each in files]
-    settings = last.position
-    applied = dict.fromkeys(
-        each.remedy for each in last.noted(Applied) if each.remedy not in settings.dropped
-    )
-    if applied and any(map(any, ours)):
-        for name in applied:
-            settings = settings.without("the job died of an error while it was at work", name)
-        remark = f"The error came while {' and '.join(applied)} was at work, so the job goes on without."
-        return Retry(settings, remarks=(remark,))
-    if settings.hooks and last.watched and any(each[-1:] == [True] for each in ours):
-        remark = "The error came from safe-train's own code, so the job is run again without hooks."
-        return Retry(replace(settings, hooks=False), remarks=(remark,))
-    return None
-
-
-def _without_resuming(last: Attempt) -> Retry | None:
-    """For an error that came between our resume and the first step after it."""
-    resumes = last.noted(Resumed)
-    if not resumes or last.kind is not Kind.OTHER or any(each.trained for each in last.noted(Progress)):
-        return None
-    if last.steps > max(each.step or 0 for each in resumes) or RESUME in last.position.dropped:
-        return None
-    remark = "The error came as the job was resumed, so it is run again from its start."
-    return Retry(last.position.without("the job died as it was resumed", RESUME), remarks=(remark,))
 
 
 def _move(attempts: Sequence[Attempt], kind: Kind, situation: Situation) -> Retry | Stop:

@@ -183,3 +183,8 @@ def test_a_caught_failure_ends_nothing_and_changes_nothing(lab):
         """,
     )
     assert (result.code, result.each("ended_by"), result.record["fidelity"]) == (0, [None], "exact")
+
+
+def test_a_wrong_call_to_a_function_that_we_wrap_is_the_scripts_own_bug(lab):
+    result = run(lab, "torch.ones(1, requires_grad=True).backward(1, 2, 3, 4, 5, 6)")
+    assert (result.code, result.each("kind")) == (1, ["other"])

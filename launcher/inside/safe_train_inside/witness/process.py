@@ -79,11 +79,13 @@ def _end(error: "Any", traceback: "Any") -> None:
 
 
 def _death(error: BaseException, traceback: "Any") -> Died:
-    frames = []
+    frames, passing = [], 0
     while traceback:
         code = traceback.tb_frame.f_code
         frames.append([code.co_filename, traceback.tb_lineno, code.co_name])
+        passing = passing + 1 if _only_passes_on(code, traceback.tb_lasti) else 0
         traceback = traceback.tb_next
+    del frames[len(frames) - passing :]
     kind, text = type(error), str(error)
     return Died(
         program=sources.program(),
@@ -94,3 +96,14 @@ def _death(error: BaseException, traceback: "Any") -> Died:
         message=text if len(text) < 6000 else f"{text[:2000]}\n{text[-4000:]}",
         frames=frames if len(frames) < _MOST_FRAMES else frames[:30] + frames[-30:],
     )
+
+
+def _only_passes_on(code: "Any", at: int) -> bool:
+    """Whether it is a wrapper of ours calling `original(*args)`, whose wrong arguments are the job's."""
+    return "safe_train_inside" in code.co_filename and code.co_code[at : at + 1] == _starred_call()
+
+
+def _starred_call() -> bytes:
+    import opcode  # only now, since most processes never die in our code
+
+    return bytes([opcode.opmap["CALL_FUNCTION_EX"]])
