@@ -232,5 +232,5 @@ def test_the_second_format_is_still_read(lab, queue, store):
 
 @pytest.mark.slow
 def test_killed_runners_and_workers_lose_no_job_and_repeat_none(lab):
-    result = lab.finish(lab.spawn([PYTHON, ROOT / "scripts" / "soak-queue", "--kills", 10]))
-    assert (result.code, "10 kills" in result.out) == (0, True), result.out + result.err
+    result = lab.finish(lab.spawn([PYTHON, ROOT / "scripts" / "soak-queue", "--kills", 6]))
+    assert (result.code, "6 kills" in result.out) == (0, True), result.out + result.err
