@@ -33,9 +33,11 @@ def test_only_an_input_scale_rung_rescues_it(lab):
     assert "different experiment" in result.err
 
 
-def test_the_demo_fails_is_rescued_and_learns(lab):
+def test_the_demo_is_rescued_in_place_and_proves_the_weights(lab):
     result = lab.run("demo")
     assert result.code == 0
-    assert result.each("kind")[0] == "gpu_oom"
+    assert [[each["remedy"] for each in attempt] for attempt in result.each("recoveries")] == [["recompute"]]
+    assert result.record["fidelity"] == "exact"
+    assert "It is the same model" in result.err
     assert "bounded at 200 MB" in result.err
     assert float(re.search(r"Accuracy.*: ([\d.]+)%", result.out)[1]) > 60

@@ -59,6 +59,13 @@ def test_a_step_is_split_to_the_same_result_or_says_why_not(keras, subtests):
             check_slices(name, report)
 
 
+def test_a_direct_call_runs_in_pieces_unless_it_trains_or_is_being_saved():
+    words = ["called", json.dumps({"inference_slices": True})]
+    for name, report in reports("compare.py", "keras-3", case_names("called.py", "keras-3"), words).items():
+        assert report["largest"] == [BATCH, BATCH if name.startswith("whole") else 1], name
+        assert report["distance"] < 1e-5, name
+
+
 def recomputed(keras, names, **options):
     counting = BOUNDED_CPU | {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "2000"}
     return reports("compare.py", keras, names, ["deep", json.dumps({"recompute": True})], counting, **options)

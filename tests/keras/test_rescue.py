@@ -1,45 +1,117 @@
-"""Real Keras, really out of memory, rescued through safe-train."""
+"""Real Keras, really out of memory, rescued through safe-train, and held against its run with no limit."""
+
+import json
 
 import numpy as np
 import pytest
 
-from tests.keras.reports import JOBS
+from tests.keras.reports import JOBS, KERASES
 from tests.lab import BOUNDED_CPU, PYTHON
 
-pytestmark = pytest.mark.tensorflow
+pytestmark = [pytest.mark.tensorflow, pytest.mark.timeout(1500)]
+POOL = 30
+RECOMPUTE, SLICES, PIECES = "recompute", "micro_batches", "inference_slices"
+# Each case of jobs/hungry.py, and the remedy that must be chosen for it.
+EXACT = {
+    "keras-3": {
+        "u_net_with_dice": RECOMPUTE,
+        "gan": RECOMPUTE,
+        "in_batch_negatives": RECOMPUTE,
+        "mirrored_in_slices": SLICES,
+        "late_long_batch": RECOMPUTE,
+        "validation_with_dice": PIECES,
+        "predictions_that_fill_the_card": PIECES,
+        "direct_call": PIECES,
+    },
+    "tf.keras-2": {
+        "vae": RECOMPUTE,
+        "coupling_that_two_examples_hide": RECOMPUTE,
+        "plain_model": SLICES,
+        "mirrored_with_batch_norm": RECOMPUTE,
+        "eager_fit": RECOMPUTE,
+        "evaluate_and_predict": PIECES,
+        "predictions_that_fill_the_card": PIECES,
+    },
+}
+INEXACT = {
+    "batch_norm_far_too_large": ("changed", "BatchNormalization saw one slice"),
+    "late_with_a_changed_value": ("unverified", "a Python value in it had changed"),
+    "late_with_seeded_noise": ("equivalent", "drew other numbers"),
+    "late_with_no_warning": ("unverified", "no copy of the weights"),
+}
+
+
+def pool(megabytes):
+    return BOUNDED_CPU | {"TF_CPU_BFC_MEM_LIMIT_IN_MB": str(megabytes), "TF_CPP_MIN_LOG_LEVEL": "2"}
+
+
+def rescued(lab, names, keras="keras-3"):
+    command = [PYTHON, JOBS / "hungry.py", lab.folder, *names]
+    bare = lab.spawn(command, env=pool(2000) | KERASES[keras])
+    errors = bare.communicate()[1]
+    assert bare.returncode == 0, errors[-3000:]
+    process = lab.start("--", *command, env=pool(POOL) | KERASES[keras])
+    given = process.communicate()  # each failure idles for 10 s, which adds up to more than `finish` allows
+    assert process.returncode == 0, given[1][-3000:].decode(errors="replace")
+    reports = {report["case"]: report for report in map(json.loads, given[0].splitlines())}
+    assert list(reports) == list(names)
+    return lab.records()[-1], reports
+
+
+def recoveries(report):
+    assert not [note for note in report["notes"] if note["topic"] == "trouble"]
+    return [note for note in report["notes"] if note.get("in_place")]
+
+
+@pytest.mark.parametrize("keras", KERASES)
+def test_with_no_ladder_and_no_restart_it_ends_with_the_unlimited_weights(lab, keras, subtests):
+    record, reports = rescued(lab, EXACT[keras], keras)
+    for name, report in reports.items():
+        with subtests.test(name):
+            assert report["peak"] >= POOL * 4 / 3
+            assert {note["remedy"] for note in recoveries(report)} == {EXACT[keras][name]}
+            assert report["distance"] < 1e-4
+    assert (len(record["attempts"]), record["fidelity"]) == (1, "exact")
+
+
+def test_a_rescue_that_is_not_exact_says_so_and_a_script_gets_the_errors_that_it_catches(lab, subtests):
+    record, reports = rescued(lab, ["caught_by_the_script", *INEXACT], "tf.keras-2")
+    caught = reports.pop("caught_by_the_script")
+    assert (caught["distance"], recoveries(caught)) == (1, [])
+    for name, report in reports.items():
+        with subtests.test(name):
+            last = recoveries(report)[-1]
+            assert last["fidelity"] == INEXACT[name][0]
+            assert INEXACT[name][1] in last["say"]
+    assert (len(record["attempts"]), record["fidelity"]) == (1, "changed")
+
+
+def test_a_hand_written_loop_restarts_once_with_the_same_weights(lab):
+    record, reports = rescued(lab, ["hand_written_loop"])
+    assert [attempt["settings"] for attempt in record["attempts"]] == [{}, {RECOMPUTE: True}]
+    assert record["fidelity"] == "exact"
+    assert reports["hand_written_loop"]["peak"] >= POOL * 4 / 3
+    assert reports["hand_written_loop"]["distance"] < 1e-4
+
+
 COSINE = [PYTHON, JOBS / "cosine.py"]
-SMALL_POOL = BOUNDED_CPU | {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "50"}
 
 
-def distance_from_unlimited(lab, *args):
-    assert lab.finish(lab.spawn([*COSINE, "unlimited.npy", *args])).code == 0
-    return np.abs(np.load(lab.folder / "unlimited.npy") - np.load(lab.folder / "rescued.npy")).max()
-
-
-def test_with_no_ladder_it_ends_with_the_unlimited_run_s_weights(lab):
-    result = lab.run("--", *COSINE, "rescued.npy", env=SMALL_POOL)
-    assert result.code == 0
-    assert result.each("kind") == ["gpu_oom", "none"]
-    assert list(result.each("settings")[1]) == ["micro_batches"]
-    assert result.record["effective_batch_kept"]
-    assert distance_from_unlimited(lab) < 1e-4
-
-
-def test_an_oom_in_epoch_3_goes_on_from_epoch_3_in_slices(lab):
-    lab.ladder("{resume: keras, ladder: [{micro_batches: 8}]}")
+def test_without_hooks_a_restart_goes_on_from_the_failed_epoch_in_slices(lab):
+    lab.ladder("{hooks: false, resume: keras, ladder: [{micro_batches: 8}]}")
     args = ["--epochs", 5, "--hungry-from", 3]
-    result = lab.run("--", *COSINE, "rescued.npy", *args, env=SMALL_POOL)
+    result = lab.run("--", *COSINE, "rescued.npy", *args, env=pool(50))
     assert result.code == 0
     assert result.each("kind") == ["gpu_oom", "none"]
     assert result.out.split()[1::2] == ["1", "2", "3", "4", "5"]
     assert any("from epoch 3 of 5" in remark for remark in result.record["remarks"])
-    assert distance_from_unlimited(lab, *args) < 1e-4
+    assert lab.finish(lab.spawn([*COSINE, "unlimited.npy", *args])).code == 0
+    assert np.abs(np.load(lab.folder / "unlimited.npy") - np.load(lab.folder / "rescued.npy")).max() < 1e-4
 
 
-def test_a_declined_step_leads_on_to_the_batch_size(lab):
+def test_slices_that_cannot_apply_cost_no_attempt(lab):
     lab.ladder("ladder: [{micro_batches: 8}, {micro_batches: 16}, {batch_size: 32}]")
-    result = lab.run("--", *COSINE, "rescued.npy", "--own-step", "--epochs", 1, env=SMALL_POOL)
+    result = lab.run("--", *COSINE, "rescued.npy", "--own-step", "--epochs", 1, env=pool(50))
     assert result.code == 0
-    assert result.each("settings") == [{}, {"micro_batches": 8}, {"batch_size": 32}]
-    assert "the model has its own train_step" in result.err
-    assert not result.record["effective_batch_kept"]
+    assert result.each("settings") == [{}, {"batch_size": 32}]
+    assert result.record["fidelity"] == "changed"

@@ -20,7 +20,7 @@ def case(function):
 class Unit(layers.Layer):
     def __init__(self):
         super().__init__()
-        self.mix, self.norm, self.drop = layers.Dense(WIDTH), layers.BatchNormalization(), layers.Dropout(0.1)
+        self.mix, self.norm = layers.Dense(WIDTH), layers.BatchNormalization()
         self.act, self.again = layers.Activation("tanh"), layers.Dense(WIDTH, activation="tanh")
 
     def call(self, x, training=None):
@@ -32,7 +32,7 @@ class Unit(layers.Layer):
 class Subclassed(keras.Model):
     def __init__(self):
         super().__init__()
-        self.first, self.units = layers.Dense(WIDTH), [Unit() for _ in range(6)]
+        self.first, self.units = layers.Dense(WIDTH), [Unit() for _ in range(4)]
         self.drop, self.last, self.calls = layers.Dropout(0.2), layers.Dense(1), 0
 
     def call(self, x, training=None):
@@ -45,8 +45,8 @@ class Subclassed(keras.Model):
 
 @case
 def functional_and_saved():
-    model = compiled(tower(drop=0.1))
-    trained = fitted(model, X, Y, ROWS)
+    model = compiled(tower(4, drop=0.1))
+    trained = fitted(model, X[:ROWS], Y[:ROWS], ROWS)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.h5")
         model.save(path, include_optimizer=False)
@@ -77,7 +77,7 @@ def masked_attention():
     )
     inputs = keras.Input((64,), dtype="int32")
     x = layers.Embedding(9, WIDTH, mask_zero=True)(inputs)
-    for _ in range(4):
+    for _ in range(3):
         x = layers.LayerNormalization()(layers.Add()([x, layers.MultiHeadAttention(2, 8)(x, x)]))
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     return fitted(compiled(keras.Model(inputs, layers.Dense(9)(x)), loss), tokens, tokens, ROWS)
@@ -85,23 +85,25 @@ def masked_attention():
 
 @case
 def mixed_precision():
-    model = tower(5, dtype=keras.mixed_precision.Policy("mixed_bfloat16"))
+    model = tower(4, dtype=keras.mixed_precision.Policy("mixed_bfloat16"))
     return fitted(compiled(model), X[:ROWS], Y[:ROWS], ROWS)
 
 
 @case
 def xla():
-    return fitted(compiled(tower(), jit_compile=True), X[:ROWS], Y[:ROWS], ROWS)
+    return fitted(compiled(tower(4), jit_compile=True), X[:ROWS], Y[:ROWS], ROWS)
 
 
 @case
 def traced_loop():
-    return looped(tower(drop=0.1), ROWS)
+    return looped(tower(4, drop=0.1), ROWS)
 
 
 @case
 def eager_loop():
-    return looped(tower(12), ROWS, wrap=lambda step: step)
+    body = tower(10)
+    model = keras.Model(body.input, layers.Dense(1, activation="sigmoid")(body.output))
+    return looped(model, ROWS, lambda step: step, keras.losses.binary_crossentropy)
 
 
 @case
@@ -112,7 +114,7 @@ def eager_subclassed():
 
 def penalised(wrap):
     """A gradient of a gradient, through weights that are updated before it is taken."""
-    model, x = tower(3), tf.constant(X[:ROWS])
+    model, x = tower(2), tf.constant(X[:ROWS])
 
     @wrap
     def step():

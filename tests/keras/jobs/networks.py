@@ -69,19 +69,19 @@ def fitted(model, x, y=None, batch=None, **options):
     return [history, model.get_weights(), model.optimizer.iterations.numpy()]
 
 
-def looped(model, rows, wrap=tf.function, steps=2):
+def looped(model, rows, wrap=tf.function, loss_of=lambda y, p: (p - y) ** 2):
     x, _, y = map(tf.constant, images(rows))
     optimizer = sgd()
 
     @wrap
     def step(x, y):
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean((model(x, training=True) - y) ** 2) + sum(model.losses)
+            loss = tf.reduce_mean(loss_of(y, model(x, training=True))) + sum(model.losses)
         weights = model.trainable_variables
         optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))  # noqa: B905
         return loss
 
-    return [step(x, y).numpy() for _ in range(steps)], model.get_weights()
+    return [step(x, y).numpy() for _ in range(2)], model.get_weights()
 
 
 class Vae(keras.Model):

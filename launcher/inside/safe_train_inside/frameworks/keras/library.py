@@ -51,7 +51,11 @@ class Keras:
 
     @property
     def on_tensorflow(self) -> bool:
-        return not self.is_3 or self.module("backend").backend() == "tensorflow"
+        return (
+            bool(self.module("backend").backend() == "tensorflow")
+            if self.is_3
+            else "tensorflow" in sys.modules
+        )
 
     def owns(self, thing: Any) -> bool:
         """Whether a class or function is Keras's own."""

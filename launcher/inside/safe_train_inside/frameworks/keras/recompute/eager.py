@@ -11,8 +11,19 @@ from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 from ..library import Keras, layers_of, tapes, tf, unconverted
 from ..shadows import shadowed
 
-# Layers that draw numbers, or run the script's code.
-_UNREPEATABLE = ("Dropout", "Noise", "Rand", "Lambda", "OpLayer", "Attention", "RNN", "Cell", "Embedding")
+# Layers that may draw numbers, run the script's code, or have sparse gradients.
+_UNREPEATABLE = (
+    "Dropout",
+    "Noise",
+    "Rand",
+    "Lambda",
+    "OpLayer",
+    "Attention",
+    "RNN",
+    "Cell",
+    "Embedding",
+    "Input",
+)
 _FEWEST_LAYERS = 4
 
 _redone: List["_Call"] = []  # those that hold their activations again
@@ -30,9 +41,13 @@ def _can_repeat(keras: Keras, layer: Any) -> bool:
         return False
     if any(word in each.__name__ for each in kind.__mro__ for word in _UNREPEATABLE):
         return False
-    activation = getattr(layer, "activation", None)
-    is_known = activation is None or keras.owns(activation) or activation.__module__.startswith("tensorflow.")
-    return is_known and "Input" not in kind.__name__ and all(each is layer for each in layers_of(layer))
+    activation = getattr(layer, "activation", None) or kind
+    is_known = keras.owns(activation) or str(getattr(activation, "__module__", "")).startswith("tensorflow.")
+    return (
+        is_known
+        and "preprocessing" not in kind.__module__
+        and all(each is layer for each in layers_of(layer))
+    )
 
 
 @contextlib.contextmanager
@@ -75,7 +90,12 @@ class _Forward:
         with tapes().stop_recording():
             output = call(*args, **kwargs)
         inputs = [each for each in tf.nest.flatten((args, kwargs)) if _is_float(each)]
-        if not _is_float(output) or any(output is each for each in inputs):
+        # Cross entropy goes around an output to its logits, which must then be on the tape.
+        if (
+            not _is_float(output)
+            or hasattr(output, "_keras_logits")
+            or any(output is each for each in inputs)
+        ):
             recipe.put_back()
             return call(*args, **kwargs)
         size = output.shape.num_elements() * output.dtype.size

@@ -5,8 +5,10 @@ Both use `retry`. Until an allocation fails, they change nothing that the job co
 """
 
 import functools
+import os
 from typing import Any
 
+from .... import notes
 from ....imports import after_import
 from ....patching import patch
 from ....protocol import Orders
@@ -24,6 +26,7 @@ def install(orders: Orders) -> None:
 
 
 def _hook(keras: Keras) -> None:
+    after_import(f"{keras.package}.utils.traceback_utils", _hide_our_frames)
     if keras.on_tensorflow:
         calls.hook(keras)
     refusal = refusals.of_library(keras)
@@ -34,6 +37,11 @@ def _hook(keras: Keras) -> None:
     gathering.hook(keras)
     for kind in ("train", "test", "predict"):
         patch(keras.Model, f"make_{kind}_function", functools.partial(_guarded, keras, kind), "recovery")
+
+
+def _hide_our_frames(tracebacks: Any) -> None:
+    """Keras shortens a traceback to the script's own frames. Ours would pass for those, and be blamed."""
+    patch(tracebacks, "_EXCLUDED_PATHS", lambda paths: (*paths, os.path.dirname(notes.__file__)), "recovery")
 
 
 def _guarded(keras: Keras, kind: str, make: Any) -> Any:

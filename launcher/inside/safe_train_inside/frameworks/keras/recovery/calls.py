@@ -54,9 +54,8 @@ def _outermost(keras: Keras, model: Any, whole: Any, args: Sequence[Any], kwargs
     split = functools.partial(pieces.run, keras, model, whole, args, kwargs)
     if step:
         return split(step)
-    if not (is_eager or _is_being_run()) or any(
-        "KerasTensor" in type(each).__name__ for each in arrays_in(args)
-    ):
+    arrays = arrays_in((args, kwargs)) if is_eager or _is_being_run() else []
+    if not arrays or any(_only_wires(each, is_eager) for each in arrays):
         return whole(*args, **kwargs)
     journal.offer(INFERENCE_SLICES)
     choice = (
@@ -64,9 +63,13 @@ def _outermost(keras: Keras, model: Any, whole: Any, args: Sequence[Any], kwargs
     )
     if not is_eager:
         return split(Step(model, "call", choice))
-    return _directly(
-        model, lambda choice: split(Step(model, "call", choice)), choice, arrays_in((args, kwargs))
-    )
+    return _directly(model, lambda choice: split(Step(model, "call", choice)), choice, arrays)
+
+
+def _only_wires(array: Any, is_eager: bool) -> bool:
+    """Whether it stands for an input while one model is built into another."""
+    name = type(array).__name__
+    return "KerasTensor" in name or (is_eager and name in ("Tensor", "SymbolicTensor"))
 
 
 def _directly(model: Any, split: Callable[[Choice], Any], choice: Choice, arrays: Sequence[Any]) -> Any:

@@ -9,7 +9,7 @@ from ....patching import patch
 from ....protocol import Applied
 from .. import chosen
 from ..journal import INFERENCE_SLICES
-from ..library import Keras, is_out_of_memory, np, tf
+from ..library import Keras, is_out_of_memory, np, tf, unconverted
 from . import retry
 
 
@@ -61,6 +61,7 @@ def _is_dense(value: Any) -> bool:
 
 
 def _joining(plain: Any) -> Any:
+    @unconverted
     @functools.wraps(plain)
     def join(pieces: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(pieces[0], np.ndarray):

@@ -6,6 +6,7 @@ from typing import Any, List, Optional, Set, Tuple
 
 from .... import notes
 from ....protocol import keeps
+from ....witness.progress import progress
 from .. import chosen, journal, slicing
 from ..chosen import Choice, Step
 from ..library import Keras, arrays_in, is_out_of_memory, tf
@@ -142,8 +143,8 @@ class Guard:
         caveats = [] if is_undone else [("unverified", _NOT_UNDONE)]
         if (undo and undo.drew_eagerly()) or (failed and way.steps and traits_of(failed).seeds):
             caveats.append(("equivalent", _OTHER_DRAWS))
-        # Before the first update, a restart loses nothing and is exact.
-        is_early = self._kind == "train" and not any(each.steps for each in self._ways)
+        # So early, a restart loses nothing and is exact.
+        is_early = self._kind == "train" and progress.steps < _FIRST_STEPS
         if any(is_early or not keeps(fidelity, chosen.orders.fidelity) for fidelity, _ in caveats):
             return None
         again = undo if undo and is_undone else Undo(self._model)
