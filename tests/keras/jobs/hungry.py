@@ -97,7 +97,7 @@ def plain_model():
 @case
 def mirrored_with_batch_norm():
     with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-        return fitted(compiled(tower()), X[:128], Y[:128], 64)
+        return fitted(compiled(tower(6)), X[:224], Y[:224], 112)
 
 
 @case
@@ -115,7 +115,7 @@ def late_long_batch():
 
 @case
 def eager_fit():
-    return fitted(compiled(tower(10), run_eagerly=True), X[:32], Y[:32], 16)
+    return fitted(compiled(tower(10), run_eagerly=True), X[:64], Y[:64], 32)
 
 
 @case

@@ -53,7 +53,8 @@ def _guarded(keras: Keras, kind: str, make: Any) -> Any:
         function = getattr(model, name, None)
         if function is None or isinstance(function, Guard) or overrides(keras, model, f"make_{name}"):
             return made
-        vars(model)[name] = guard = Guard(keras, model, kind, make)
-        return made and guard
+        with notes.tolerated(f"safe-train cannot rescue this model's {kind} step"):
+            vars(model)[name] = Guard(keras, model, kind, make)
+        return made and getattr(model, name)
 
     return guarded

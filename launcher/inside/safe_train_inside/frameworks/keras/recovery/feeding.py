@@ -19,10 +19,9 @@ class _One(NamedTuple):
 
 def can_hold(model: Any, kind: str, keras: Keras) -> bool:
     """Not where several steps run in one call, or where other processes wait for this one."""
-    steps = model.steps_per_execution if keras.is_3 else getattr(model, "_steps_per_execution", None)
-    is_single = (steps is None or int(steps) == 1) and not getattr(
-        model, "autotune_steps_per_execution", False
-    )
+    steps: Any = model.steps_per_execution if keras.is_3 else getattr(model, "_steps_per_execution", None)
+    steps = steps.numpy() if hasattr(steps, "numpy") else steps
+    is_single = steps in (None, 1) and not getattr(model, "autotune_steps_per_execution", False)
     is_alone = type(model.distribute_strategy).__name__.startswith(_ONE_PROCESS)
     return is_alone and (is_single or (keras.is_3 and kind == "predict"))
 

@@ -8,6 +8,7 @@ import functools
 from typing import Any, Optional
 
 from ....patching import patch
+from ....witness.progress import training
 from .. import chosen, journal
 from ..journal import INFERENCE_SLICES, MICRO_BATCHES
 from ..library import Keras, tf, unconverted
@@ -34,7 +35,11 @@ def offer(keras: Keras, model: Any, kind: str, rows: Optional[int]) -> None:
             if name in chosen.orders.settings:
                 journal.declined(name, kind, str(reason))
         return
-    fidelity = "changed" if kind == "train" and refusals.batch_norms(model) else "exact"
+    fidelity = "exact"
+    if kind == "train":
+        fidelity = (
+            "changed" if refusals.batch_norms(model) else "equivalent" if training.random_layers else fidelity
+        )
     for name in names:
         journal.offer(name, "", fidelity, rows and most_slices(model, kind, rows))
 
