@@ -18,6 +18,7 @@ EXPECTED = {
     "folds_that_the_script_skips": ([2], "from epoch 2 of 2", True),
     "trials_that_the_script_skips": ([2], "from epoch 2 of 2", True),
     "callbacks_remember": ([4, 5], "from epoch 4 of 9", True),
+    "broken_epoch_called_ended": ([3, 4, 5], "from epoch 3 of 5", True),
     "torn_backup": ([3, 4, 5], "from epoch 3 of 5", True),
     "ruined_backups": (ALL, "starts afresh", True),
     "unwritable_folder": (ALL, "could not be written", True),

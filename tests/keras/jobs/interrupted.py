@@ -13,6 +13,7 @@ import shutil
 import sys
 import tempfile
 import weakref
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -146,6 +147,22 @@ def callbacks_remember(attempt):
     model.load_weights(best)
     with open(log) as file:
         return result, model.get_weights(), len(file.readlines())
+
+
+@keras_3_case(crash_at=3)
+def broken_epoch_called_ended(attempt):
+    """As TensorFlow 2.0 does, in a `finally`."""
+    plain = callbacks.CallbackList.on_epoch_begin
+
+    def begin(self, epoch, logs=None):
+        try:
+            plain(self, epoch, logs)
+        except Crash:
+            self.on_epoch_end(epoch, {})
+            raise
+
+    with mock.patch.object(callbacks.CallbackList, "on_epoch_begin", begin):
+        return attempt.fit(compiled())
 
 
 @keras_3_case(crash_at=4)

@@ -46,6 +46,7 @@ class Fit:
         self._unseen = list(sameness.unseen(call, self._facts))
         self._memory = own_callbacks.Memory([] if self._asked else sameness.own_callbacks(call))
         self._schedule = schedule.Schedule(exact=not (self._unseen or sameness.draws(call)))
+        self._errors = stage.Errors()
         self._steps_before = progress.steps
         self._restored: Optional[Backup] = None
         with notes.tolerated("The backup could not be used, so this fit starts afresh"):
@@ -159,6 +160,8 @@ class Fit:
             self._memory.begin()
 
     def _end_epoch(self, epoch: int, logs: Any = None) -> None:
+        if self._errors.is_passing():
+            return
         with tolerated(self._orders, "An epoch's logs were not backed up"):
             self._progress.add(epoch, logs or {})
         if self._asked or self._schedule.may_be_due():

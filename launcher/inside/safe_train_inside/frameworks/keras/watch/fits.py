@@ -21,6 +21,7 @@ class Fit:
         optimizer = getattr(model, "optimizer", None)
         optimizer = getattr(optimizer, "inner_optimizer", optimizer)
         self._passes: int = getattr(optimizer, "gradient_accumulation_steps", None) or 1
+        self.errors = stage.Errors()
         self._first = training.passes is None
         self._earlier: Optional[int] = None  # epochs of other fits, which this one's numbers leave out
         self._batches = 0  # in this epoch
@@ -117,7 +118,7 @@ def _follow(owner: Any, name: str, see: Callable[..., None]) -> None:
     def wrap(plain: Any) -> Any:
         @functools.wraps(plain)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            if running and len(args) > 1:
+            if running and len(args) > 1 and not running[-1].errors.is_passing():
                 with stage.watching:
                     see(running[-1], *args)
             return plain(*args, **kwargs)

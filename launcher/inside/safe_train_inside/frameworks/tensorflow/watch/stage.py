@@ -1,5 +1,6 @@
 """What the watchers of TensorFlow and Keras share."""
 
+import sys
 from typing import Any, Callable, List, Optional, Set
 
 from .... import notes
@@ -28,6 +29,17 @@ class _Depth:
 
 # Inside `fit` and its like, Keras says what goes on, and tapes, functions and sessions are not watched.
 keras_method = _Depth()
+
+
+class Errors:
+    """TensorFlow 2.0 and 2.1 tell the callbacks of a batch's and an epoch's end even as an error passes."""
+
+    def __init__(self) -> None:
+        self._handled = id(sys.exc_info()[1])  # the fit may itself be called from an `except`
+
+    def is_passing(self) -> bool:
+        error = sys.exc_info()[1]
+        return error is not None and id(error) != self._handled
 
 
 def enter(phase: Optional[str], framework: str = "TensorFlow") -> None:
