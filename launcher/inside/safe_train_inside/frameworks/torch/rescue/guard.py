@@ -62,7 +62,7 @@ def repeating(operator: Operator, args: Sequence[Any], kwargs: Dict[str, Any]) -
     if is_costly or not all(map(is_plain, written)):
         return call()
     # PyTorch gives a tensor its new shape before its new memory, and would not try again for the memory.
-    layouts = [(each, layout_of(each)) for each in written if operator.resizes]
+    layouts = [(each, layout_of(each)) for each in written]
     try:
         copies = [insist(tensor.clone, args) for tensor in at_risk]
     except OutOfMemory:
@@ -71,7 +71,8 @@ def repeating(operator: Operator, args: Sequence[Any], kwargs: Dict[str, Any]) -
 
     def rewind() -> None:
         for tensor, (_, offset, shape, strides) in layouts:
-            tensor.as_strided_(shape, strides, offset)
+            if tensor.shape != shape:
+                tensor.as_strided_(shape, strides, offset)
         for tensor, copy in zip(at_risk, copies):
             tensor.data.copy_(copy)
         if dice:

@@ -33,7 +33,6 @@ class Operator:
         self.outputs = [each.name for each in written if each.kwarg_only]  # out=
         self.updated = [e.name for e in written if not e.kwarg_only and e.name not in _STATISTICS]
         self.writes = self.outputs + self.updated + self.statistics
-        self.resizes = bool(self.outputs) or "resize" in name
         self.updates_many = any(str(each.type).startswith("List") for each in written)
         # These have all the memory that they need before they write, or do not read what they write.
         self._single_pass = (
