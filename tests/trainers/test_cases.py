@@ -24,6 +24,7 @@ def goes_on(step, steps):
 TRAINER = {
     "healthy": HEALTHY | {"total_steps": 12},
     "classifier": SAME,
+    "counting": {"fidelity": "unverified", "say": "CountingCalls.tally"},
     "accumulating": SAME | {"seen": [8, 3]},
     "tagger": SAME,
     "language_model": SAME | {"largest": 2, "seen": [8, 2]},

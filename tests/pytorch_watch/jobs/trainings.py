@@ -162,6 +162,19 @@ def dies_in_evaluation():
         evaluate(model, 99 if epoch else 4)
 
 
+def dies_behind_transforms():
+    model, optimiser = start()
+    transform = nn.Identity()
+    for size in (8, 99):
+        model.train(size == 8)
+        for _ in range(3000):
+            transform(0)
+        if model.training:
+            update(model, optimiser)
+        else:
+            evaluate(model, size)
+
+
 def dies_after_evaluation():
     model, optimiser = start()
     for size in (8, 99):
@@ -182,6 +195,15 @@ def dies_after_training():
         update(model, optimiser)
     with torch.no_grad():
         model(torch.ones(99, 5))
+
+
+def dies_in_a_handler():
+    model, optimiser = start()
+    try:
+        for size in (8, 8, 99):
+            update(model, optimiser, size)
+    except torch.OutOfMemoryError:
+        raise torch.OutOfMemoryError("again") from None
 
 
 def dies_in_second_loop():
@@ -227,6 +249,6 @@ try:
     globals()[name_for_a_child()]()
 except torch.OutOfMemoryError:
     # As Python does for an error that ends it, without the second that its own ending takes.
-    sys.last_traceback = sys.exc_info()[2]
+    _, sys.last_value, sys.last_traceback = sys.exc_info()
 atexit._run_exitfuncs()
 os._exit(0)

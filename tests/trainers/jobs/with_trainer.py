@@ -40,6 +40,22 @@ class Contrastive(Trainer):
         return torch.nn.functional.cross_entropy(logits @ logits.T, torch.arange(len(logits)))
 
 
+class Tallying(Trainer):
+    tally = 0
+
+    def compute_loss(self, model, inputs, *args, **kwargs):
+        self.tally += self.count(inputs)
+        return super().compute_loss(model, inputs, *args, **kwargs)
+
+    def count(self, inputs):
+        return len(inputs["labels"])
+
+
+class CountingCalls(Tallying):
+    def count(self, inputs):
+        return 1
+
+
 class InOrder(Trainer):
     def _get_train_sampler(self, *_):
         return torch.utils.data.SequentialSampler(self.train_dataset)
@@ -83,6 +99,7 @@ def train(kind=Classifier, trainer=Trainer, dropout=0.0, dies_at=None, callbacks
     trainer.train(typed() if typed else None)
     if dies_at == "end":
         raise torch.OutOfMemoryError(FULL)
+    assert type(trainer) is not Tallying or trainer.tally == len(data)
     logs = [[each["loss"], each["learning_rate"]] for each in trainer.state.log_history if "loss" in each]
     more = {"total": trainer.state.global_step, "rate": logs[-1][1]}
     return {
@@ -148,7 +165,8 @@ patient = partial(
 newest = partial(hf.trainer_utils.get_last_checkpoint, "out")
 CASES = {
     "healthy": lambda: healthy(saving),
-    "classifier": lambda: sliced(train),
+    "classifier": lambda: sliced(partial(train, trainer=Tallying)),
+    "counting": lambda: sliced(partial(train, trainer=CountingCalls)),
     "accumulating": lambda: sliced(partial(train, gradient_accumulation_steps=3)),
     "tagger": lambda: sliced(partial(train, Tagger, InOrder)),
     "language_model": lambda: sliced(partial(train, Llama, gradient_accumulation_steps=2), 8),

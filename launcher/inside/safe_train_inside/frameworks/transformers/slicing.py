@@ -35,7 +35,7 @@ def step(
             return trainer.compute_loss(trainer.model, trainer._prepare_inputs(part), **extra)
 
     model.train()
-    slices = slicer.cut(inputs, loss_of)
+    slices = slicer.cut(inputs, loss_of, trainer)
     if not slices:
         return original(trainer, model, inputs, *args, **kwargs)
     around(type(trainer.accelerator), "backward", _weighted, __name__)

@@ -23,8 +23,8 @@ def lacks_memory(error: BaseException) -> bool:
 
 
 class Checks:
-    def __init__(self, model: Any) -> None:
-        self._model = model
+    def __init__(self, model: Any, trainers: Sequence[Any]) -> None:
+        self._model, self._trainers = model, trainers
         self._rules: List[Rule] = []  # those that have fitted so far, the best first
         self._batches = 0
         self._failed = False
@@ -51,7 +51,7 @@ class Checks:
     def _check(
         self, batch: Any, count: int, room: int, rows: List[int], loss_of: Callable[[Any], Any]
     ) -> None:
-        trial = Trial(self._model, loss_of)
+        trial = Trial(self._model, self._trainers, loss_of)
         parts, outcomes = self._try(trial, batch, count, room, rows)
         if trial.random:
             self.verdicts.append(("equivalent", "Its random layers drew other numbers"))

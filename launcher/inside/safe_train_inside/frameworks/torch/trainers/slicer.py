@@ -34,14 +34,17 @@ class Slicer:
         self._verdicts: Any = None
         self._offered = self._statistics = False
 
-    def cut(self, batch: Any, loss_of: Callable[[Any], Any]) -> Optional[List[Slice]]:
-        """None if the batch is to be computed whole. `loss_of` must tell neither loggers nor other ranks."""
+    def cut(self, batch: Any, loss_of: Callable[[Any], Any], *trainers: Any) -> Optional[List[Slice]]:
+        """None if the batch is to be computed whole.
+
+        `loss_of` must tell neither loggers nor other ranks. It may leave state in the model or in `trainers`.
+        """
         try:
             if self._checks is None:
                 from .checks import Checks  # a healthy job does without its imports
 
                 self._offer_for(batch)
-                self._checks = Checks(self.model)
+                self._checks = Checks(self.model, trainers)
             return self._cut(batch, loss_of)
         except Refusal as refusal:
             self.wanted = 1

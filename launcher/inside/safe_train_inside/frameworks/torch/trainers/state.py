@@ -1,12 +1,14 @@
 """What an object keeps by itself from one step to the next."""
 
 import sys
+from collections import defaultdict
 from contextlib import contextmanager
-from typing import Any, Dict, Iterator, List, Tuple
+from typing import Any, Dict, Iterator, List, Sequence
 
 torch: Any = sys.modules["torch"]
 _DEEPEST = 2
 _SAMPLE = 4096
+_LONG = 1000
 
 
 def sample(tensor: Any) -> Any:
@@ -51,24 +53,37 @@ def is_metric(module: Any) -> bool:
     return any(kind.__module__.startswith("torchmetrics.") for kind in type(module).__mro__)
 
 
+def _containers(value: Any, depth: int) -> Iterator[Any]:
+    """Those that may collect a step's results. A long one is a data set."""
+    if type(value) in (list, dict, defaultdict):
+        yield value
+        if depth and len(value) < _LONG:
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from _containers(item, depth - 1)
+
+
+def _members(container: Any) -> List[int]:
+    return list(map(id, container.values() if isinstance(container, dict) else container))
+
+
 @contextmanager
-def kept(model: Any) -> Iterator[None]:
-    """Puts back the model's attributes, buffers, metrics and gradients as they were."""
-    containers: List[Tuple[Any, Any]] = []
-    contents: List[Tuple[Any, Any]] = []
-    for module in model.modules():
-        held = [vars(module), *vars(module).values()]
-        containers += [(each, each.copy()) for each in held if type(each) in (list, dict)]
-        for tensor in [*held, *module.buffers(recurse=False)]:
-            if isinstance(tensor, torch.Tensor) and tensor.grad_fn is None and not tensor.is_meta:
-                contents.append((tensor, tensor.detach().to("cpu", copy=True)))
+def kept(model: Any, trainers: Sequence[Any]) -> Iterator[None]:
+    """Puts back their attributes, and the model's buffers, metrics and gradients, as they were."""
+    owners = [*model.modules(), *trainers]
+    containers = [(each, each.copy()) for owner in owners for each in _containers(vars(owner), 3)]
+    contents = [
+        (tensor, tensor.detach().to("cpu", copy=True))
+        for tensor in [*(each for owner in owners for each in vars(owner).values()), *model.buffers()]
+        if isinstance(tensor, torch.Tensor) and tensor.grad_fn is None and not tensor.is_meta
+    ]
     gradients = [(weight, weight.grad) for weight in model.parameters()]
     try:
         yield
     finally:
         for container, old in containers:
-            container.clear()
-            (container.update if isinstance(old, dict) else container.extend)(old)
+            if _members(container) != _members(old):
+                container.clear()
+                (container.update if isinstance(old, dict) else container.extend)(old)
         for tensor, old in contents:
             if tensor.layout == torch.strided and not torch.equal(tensor.cpu(), old):
                 tensor.data = old.to(tensor.device)

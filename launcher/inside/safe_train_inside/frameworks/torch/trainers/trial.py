@@ -1,6 +1,7 @@
 """Runs a step's loss and gradients on a few examples, with no randomness and no trace left."""
 
 import importlib
+import math
 import sys
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
@@ -21,8 +22,8 @@ class Outcome(NamedTuple):
 
 
 class Trial:
-    def __init__(self, model: Any, loss_of: Callable[[Any], Any]) -> None:
-        self._model, self._loss_of = model, loss_of
+    def __init__(self, model: Any, trainers: Sequence[Any], loss_of: Callable[[Any], Any]) -> None:
+        self._model, self._trainers, self._loss_of = model, trainers, loss_of
         self.random = self.unruly = self.coarse = False  # unruly: by draws that could not be switched off
         self.paddings: Set[int] = set()
         self.classes: Any = None
@@ -30,9 +31,10 @@ class Trial:
         self.moved_numbers: List[str] = []
 
     def run(self, batch: Any, count: int, parts: Sequence[List[int]], gradients: bool) -> List[Outcome]:
-        """One outcome for each list of examples."""
-        outcomes, states, drawn = [], [], randomness.get()
-        with state.kept(self._model), self._plainly():
+        """One outcome for each of three lists of examples. The last has those of the other two."""
+        outcomes, weights, drawn = [], [], randomness.get()
+        with state.kept(self._model, self._trainers), self._plainly():
+            numbers = [self._numbers()]
             for part in parts:
                 try:
                     outcomes.append(self._once(batches.rows(batch, part, count), gradients))
@@ -42,9 +44,16 @@ class Trial:
                 self.unruly |= any(
                     after[name] != drawn.get(name) for name in ("python", "numpy") if name in drawn
                 )
-                states.append((self._weights(), self._numbers()))
-        # A cache fills in the first pass, and then stands still.
-        self.moved_weights, self.moved_numbers = map(state.differences, states[0], states[-1])
+                weights.append(self._weights())
+                numbers.append(self._numbers())
+        # A cache fills in the first pass, and then stands still. A count of examples is the same in slices.
+        self.moved_weights = state.differences(weights[0], weights[-1])
+        start, first, apart, together = numbers
+        self.moved_numbers = [
+            name
+            for name, end in together.items()
+            if end != first.get(name) and end - apart.get(name, 0) != apart.get(name, 0) - start.get(name, 0)
+        ]
         return outcomes
 
     def _once(self, batch: Any, gradients: bool) -> Outcome:
@@ -81,12 +90,13 @@ class Trial:
             if not state.is_metric(layer)
         }
 
-    def _numbers(self) -> Dict[str, str]:
+    def _numbers(self) -> Dict[str, float]:
+        owners = [*self._model.named_modules(), *((type(each).__name__, each) for each in self._trainers)]
         return {
-            f"{path}.{name}".lstrip("."): repr(value)
-            for path, layer in self._model.named_modules()
-            for name, value in vars(layer).items()
-            if isinstance(value, (int, float)) and not state.is_metric(layer)
+            f"{path}.{name}".lstrip("."): value
+            for path, owner in owners
+            for name, value in vars(owner).items()
+            if isinstance(value, (int, float)) and math.isfinite(value) and not state.is_metric(owner)
         }
 
 

@@ -7,12 +7,14 @@ Passes through a model are looked at only until the first update, and for a mome
 import atexit
 import functools
 import sys
+import time
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator, List
 
 from ....imports import after_import
 from ....patching import patch
 from ....protocol import Orders
+from ....witness.progress import progress
 from .lookout import Lookout, unseen
 from .observer import Observer
 
@@ -42,6 +44,9 @@ def _hook(torch: Any) -> None:
     _observers.append(seen)
     compiling, quietly, own = lookout.compiling, lookout.quietly, lookout.own
 
+    tracing = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", compiling)
+    clock = time.monotonic
+
     def followed_by(tell: Callable[[Any], None]) -> Any:
         def wrap(original: Any) -> Any:
             @functools.wraps(original)
@@ -68,7 +73,11 @@ def _hook(torch: Any) -> None:
 
     @own
     def after_step(optimiser: Any, args: Any, kwargs: Any) -> None:
-        if not compiling():
+        if tracing():
+            return
+        if id(optimiser) == seen.counted and progress.phase == "training" and clock() < seen.quiet_until:
+            progress.steps += 1  # a tiny model would notice even a few more calls
+        else:
             quietly(seen.stepped, optimiser)
 
     register = getattr(sys.modules["torch.optim.optimizer"], "register_optimizer_step_post_hook", None)

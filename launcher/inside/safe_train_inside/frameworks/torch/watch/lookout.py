@@ -12,7 +12,8 @@ from ....patching import patch, undo
 
 _FORWARD, _BACKWARD = __name__ + ".forward", __name__ + ".backward"
 # What a look at a model costs, where a module without weights, such as a loss or a transform, costs one.
-_MODEL = 50
+# A loader may call several transforms for each example before the model's first pass.
+_MODEL = 5000
 
 _hidden: List[None] = []
 

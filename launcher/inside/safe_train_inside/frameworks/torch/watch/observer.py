@@ -4,7 +4,7 @@ import sys
 import time
 import traceback
 import weakref
-from typing import Any, Optional, Set, Tuple
+from typing import Any, List, Optional, Set, Tuple
 
 from ....witness import progress as witness
 from ....witness.progress import progress, training
@@ -18,6 +18,8 @@ _NAME = "PyTorch"
 _PATIENT, _GLANCE = 40, 3
 # A job that changes mode at every step gets this many glances, and then one a second.
 _FREE_GLANCES = 100
+# After so many steps, one is looked at only every so many seconds.
+_CLOSELY, _QUIET = 64, 0.2
 
 
 class Observer:
@@ -25,7 +27,8 @@ class Observer:
         self._torch, self._lookout = torch, lookout
         self._first: Optional[FirstUpdate] = FirstUpdate(torch)
         self._optimisers: "weakref.WeakSet[Any]" = weakref.WeakSet()
-        self._counted = 0  # the id of the optimiser whose steps count; a GAN has two
+        self.counted = 0  # the id of the optimiser whose steps count; a GAN has two
+        self.quiet_until = 0.0  # till then its steps need only be counted
         self._loops = Loops()
         self._next_survey = 0
         # Each as (id, training mode): models that the first update ran, with gradients and without.
@@ -41,7 +44,7 @@ class Observer:
 
     def optimiser_made(self, optimiser: Any) -> None:
         self._optimisers.add(optimiser)
-        self._counted = self._next_survey = 0
+        self.counted = self._next_survey = self.quiet_until = 0
         progress.trained = False
         if training.learning_rate is None:
             training.learning_rate = models.learning_rate(optimiser)
@@ -54,15 +57,17 @@ class Observer:
         witness.tick()
 
     def stepped(self, optimiser: Any) -> None:
-        if id(optimiser) != self._counted:
-            if self._counted:
+        if id(optimiser) != self.counted:
+            if self.counted:
                 return
-            self._counted = id(optimiser)
+            self.counted = id(optimiser)
         if progress.phase != "training" or progress.steps >= self._next_survey:
             progress.framework, progress.phase, progress.trained = _NAME, "training", False
             self._next_survey = 2 * progress.steps
             self._loops.learn()
         witness.step()
+        if progress.steps > _CLOSELY and not self._first:
+            self.quiet_until = time.monotonic() + _QUIET
         if self._first and self._first.passes:
             self._end_first_update(self._first)
             progress.began = progress.began or time.time()
@@ -76,7 +81,7 @@ class Observer:
 
     def loader_began(self, loader: Any) -> None:
         self._batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
-        self._next_survey = 0
+        self._next_survey = self.quiet_until = 0
         if id(loader.dataset) == self._training_data:
             self._count_epoch()
             self._back_to_training()
@@ -95,7 +100,7 @@ class Observer:
         if self._evaluates(module, learning):
             if progress.phase != "evaluation" or self._new_data:
                 training.evaluation_batch = batch
-                self._judge_end(traceback.walk_stack(sys._getframe()))
+                self._judge_end([*traceback.walk_stack(sys._getframe()), *_frames_of(sys.exc_info()[1])])
             progress.phase = "evaluation"
         else:
             progress.phase = "training"
@@ -137,7 +142,7 @@ class Observer:
 
     def ending(self) -> None:
         """An evaluation may give no sign of itself. The error that ends the job shows where it was."""
-        frames = list(traceback.walk_tb(getattr(sys, "last_traceback", None)))
+        frames = _frames_of(getattr(sys, "last_value", None))
         if frames:
             self._judge_end(frames)
             calls = [frame.f_locals for frame, _ in frames if frame.f_code.co_name == "_call_impl"]
@@ -196,6 +201,15 @@ class Observer:
         self._epoch_began = progress.steps
 
     def _judge_end(self, frames: Any) -> None:
-        if self._counted and self._loops.were_left(frames):
+        if self.counted and self._loops.were_left(frames):
             progress.trained = True
             self._count_epoch()
+
+
+def _frames_of(error: Optional[BaseException]) -> List[Tuple[Any, int]]:
+    """With those of the errors that were being handled: a loop that one of them broke has not finished."""
+    chain: List[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__context__
+    return [frame for each in reversed(chain) for frame in traceback.walk_tb(each.__traceback__)]
