@@ -48,7 +48,8 @@ def test_tensorflows_figures_are_gathered_from_its_dump():
     ],
 )
 def test_other_frameworks_state_theirs_in_the_message(message, expected):
-    assert verdict(message).figures == Figures(*expected, in_keras=False)
+    unallocated = 200 * MIB if "unallocated" in message else None
+    assert verdict(message).figures == Figures(*expected, in_keras=False, unallocated=unallocated)
 
 
 def test_a_handled_ooms_figures_are_not_the_later_failures():

@@ -30,7 +30,8 @@ def test_only_an_input_scale_rung_rescues_it(lab):
     assert result.code == 0
     assert result.each("settings") == [{}, {"input_scale": 0.5}]
     assert result.out == "trained (1, 240, 240, 3)\n"
-    assert "different experiment" in result.err
+    assert result.record["fidelity"] == "changed"
+    assert "not the experiment that you typed" in result.err
 
 
 def test_the_demo_is_rescued_in_place_and_proves_the_weights(lab):

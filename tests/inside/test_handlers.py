@@ -1,5 +1,7 @@
 """Whether a script would catch an error itself, told from the source of its callers."""
 
+import threading
+
 import pytest
 
 from launcher.inside.safe_train_inside.handlers import job_catches
@@ -34,5 +36,8 @@ def test_only_a_handler_that_goes_on_counts(tmp_path, caught, source):
     path, answers = tmp_path / "job.py", []
     path.write_text(START + source, encoding="utf-8")
     names = {"step": lambda: answers.append(job_catches(names["Full"]()))}
-    exec(compile(START + source, str(path), "exec"), names)
+    # In a thread of its own, since pytest's workers have handlers around every test.
+    job = threading.Thread(target=exec, args=(compile(START + source, str(path), "exec"), names))
+    job.start()
+    job.join()
     assert answers == [caught]

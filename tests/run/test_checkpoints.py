@@ -34,6 +34,20 @@ def test_checkpoints_are_copied_before_a_retry_overwrites_them(lab):
     assert f"The files of an earlier attempt were copied to {result.record['protected'][0]}" in result.err
 
 
+def test_a_folder_that_was_only_opened_or_aimed_at_is_not_the_jobs_own(lab):
+    lab.write("common/colleague.pt", "not ours")
+    job = lab.job("""
+        import contextlib, tempfile
+        tempfile.NamedTemporaryFile(dir="common").close()
+        os.makedirs("made", exist_ok=True)
+        with contextlib.suppress(OSError):
+            os.rename("made", "common")
+        open("own.pt", "w").write("ours")
+        sys.exit(OOM if ATTEMPT == 1 else 0)
+    """)
+    assert copies(lab.run("--", *job, *BATCH)) == {"own.pt": "ours"}
+
+
 @pytest.mark.parametrize(("protect", "expected"), [("[notes]", {"a.h5", "b.txt"}), ("false", set())])
 def test_protect_names_more_or_switches_it_off(lab, protect, expected):
     lab.ladder(f"protect: {protect}")

@@ -31,5 +31,5 @@ for name, case in chosen.items():
     for memory in (sent, journal._latest, recompute._helps):  # as if each case had a process of its own
         memory.clear()
     both = bare[name], run(case)
-    report = {key: [each.get(key) for each in both] for key in ("largest", "peak")}
+    report = {key: [each.get(key) for each in both] for key in ("largest", "peak", "left")}
     print(json.dumps({"case": name, "distance": distance(*both), "notes": sent, **report}), flush=True)

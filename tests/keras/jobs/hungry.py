@@ -115,7 +115,8 @@ def late_long_batch():
 
 @case
 def eager_fit():
-    return fitted(compiled(tower(10), run_eagerly=True), X[:64], Y[:64], 32)
+    """A batch of 32 fills the pool to its last byte, and TensorFlow then crashes making a constant."""
+    return fitted(compiled(tower(10), run_eagerly=True), X[:70], Y[:70], 35)
 
 
 @case

@@ -30,11 +30,14 @@ def measured(case):
     getattr(tf.keras.utils, "set_random_seed", int)(1)
     if _COUNTS:
         tf.config.experimental.reset_memory_stats("CPU:0")
-    numbers = [np.asarray(each, "float64") for each in tf.nest.flatten(case())]
-    return {
-        "numbers": numbers,
-        "peak": _COUNTS and tf.config.experimental.get_memory_info("CPU:0")["peak"] / 2**20,
-    }
+    before = _megabytes("current")
+    numbers = [np.array(each, "float64") for each in tf.nest.flatten(case())]
+    gc.collect()
+    return {"numbers": numbers, "peak": _megabytes("peak") - before, "left": _megabytes("current") - before}
+
+
+def _megabytes(figure):
+    return _COUNTS and tf.config.experimental.get_memory_info("CPU:0")[figure] / 2**20
 
 
 def distance(one, other):

@@ -95,7 +95,10 @@ def _watcher(position: int, keyword: str, mode: "Any") -> "Callable[[Any, Any], 
             )
             if hasattr(file, "numpy"):  # TensorFlow passes a path as a tensor
                 file = file.numpy()
-            _opened(os.path.abspath(os.fsdecode(file)) + "*" * ("*" in how), how)
+            path = os.path.abspath(os.fsdecode(file)) + "*" * ("*" in how)
+            # A folder that is there already is not the job's work. `tempfile` opens one to make a file in it.
+            if not (how.strip("rbt") and os.path.isdir(path)):
+                _opened(path, how)
         except Exception:  # a descriptor, a buffer, or a mistake that the call itself will report
             pass
 

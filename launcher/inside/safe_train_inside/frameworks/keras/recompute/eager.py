@@ -10,6 +10,7 @@ from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from ..library import Keras, layers_of, tapes, tf, unconverted
 from ..shadows import shadowed
+from .functional import outputs_let_go
 
 # Layers that may draw numbers, run the script's code, or have sparse gradients.
 _UNREPEATABLE = (
@@ -63,7 +64,7 @@ def recomputing(keras: Keras) -> Iterator[None]:
         with shadowed(layer, "call", unconverted(lambda *a, **k: forward.run(layer, own, a, k))):
             return plain(layer, *args, **kwargs)
 
-    with shadowed(owner, "__call__", call):
+    with shadowed(owner, "__call__", call), outputs_let_go(keras):
         yield
 
 
@@ -144,13 +145,15 @@ class _Call:
             leaves = [tf.identity(each) if _is_float(each) else each for each in leaves]
             sources = [each for each in leaves if _is_float(each)]
             sources += [variable for variable, _ in self.values if variable.dtype.is_floating]
-            args, kwargs = tf.nest.pack_sequence_as(self._form, leaves)
             with tapes().stop_recording():
                 now = [(each, each.read_value()) for each, _ in self.values]
                 self.put_back()
             try:
                 with tf.GradientTape() as tape, self._casting():
                     tape.watch(sources)
+                    # TensorFlow never frees a gradient that it returns for two sources, as an Add's would be.
+                    leaves = [tf.reshape(each, each.shape) if _is_float(each) else each for each in leaves]
+                    args, kwargs = tf.nest.pack_sequence_as(self._form, leaves)
                     self._again = tape, sources, self._call(*args, **kwargs)
             finally:
                 for variable, value in now:
@@ -170,9 +173,9 @@ def _variable(weight: Any) -> Any:
 def _casting(keras: Keras, layer: Any) -> Any:
     """Under mixed precision, Keras casts a layer's weights for as long as the layer is being called."""
     if keras.is_3:
-        variables = keras.module("backend.common.variables")
-        scope = variables.get_autocast_scope()
-        return lambda: variables.AutocastScope(scope and scope.dtype)
+        common = keras.module("backend.common")
+        scope = common.get_autocast_scope()
+        return lambda: common.AutocastScope(scope and scope.dtype)
     casts = sys.modules.get(f"{keras.package}.mixed_precision.autocast_variable")
     return (
         (lambda: casts.enable_auto_cast_variables(layer._compute_dtype_object))

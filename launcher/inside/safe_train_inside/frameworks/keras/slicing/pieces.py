@@ -68,6 +68,7 @@ class _Pieces:
             known[key] = probe.Learned(lambda: probe.examine_call(keras, model, batch, self._call))
         self.findings = known[key].keeping(step.choice.least)
         self._outputs = Outputs()
+        self._adders: List[Any] = []  # the layer that added each term of the loss
         self._loop = Loop(batch, step.choice.slices, self._visit)
 
     def _call(self, tensors: List[Any]) -> Any:
@@ -79,21 +80,23 @@ class _Pieces:
 
     def _visit(self, tensors: List[Any], share: Any, _common: List[Any]) -> Yield:
         added: List[Any] = []
-        with terms.intercepted(self._keras, terms.LossCall.value, lambda _, value: added.append(value)):
+        with terms.intercepted(self._keras, terms.LossCall.value, lambda *term: added.append(term)):
             outputs = self._call(tensors)
+        self._adders = [layer for layer, _ in added]
         rules = self.findings.rules.added
         if len(added) != len(rules):
             raise Declined("the terms of its loss change from batch to batch")
         sums = [
             tf.reduce_sum(value) * tf.cast(share if rule == terms.MEAN else 1, value.dtype)
-            for value, rule in zip(added, rules)
+            for (_, value), rule in zip(added, rules)
         ]
         return Yield(sums, self._outputs.rows_of(outputs, self._with_logits))
 
     def run(self, on_mismatch: Callable[[], None]) -> Any:
         found, _ = self._loop.run([], on_mismatch)
-        if self._keras.is_3:
-            self._model.add_loss(found.sums)
-        else:
-            self._model._eager_losses.extend(found.sums)  # `add_loss` would take them for part of the model
+        for layer, term in zip(self._adders, found.sums):
+            if self._keras.is_3:
+                self._keras.layer_class.add_loss(layer, term)  # a functional model's own refuses
+            else:
+                layer._eager_losses.append(term)  # `add_loss` would take it for part of the model
         return self._outputs.joined(found.rows)
