@@ -44,7 +44,7 @@ def command() -> int:
 
 
 def _command(weights: Path) -> list[str]:
-    return [sys.executable, str(_JOB), str(weights), "--batch-size", "80"]
+    return [sys.executable, str(_JOB), str(weights), "--batch-size", "60"]
 
 
 def _compare(rescued: Path, bare: Path) -> int:

@@ -25,7 +25,8 @@ layers = keras.layers
 x = inputs = keras.Input((SIDE, SIDE, 1))
 for kernel in (5, 1, 1, 1, 1, 1, 1, 1):
     x = layers.Conv2D(32, kernel, padding="same", use_bias=False)(x)
-    x = layers.Activation("relu")(layers.BatchNormalization(momentum=0.3)(x))
+    # With ReLU this training magnifies rounding so much that two runs with no limit end 4e-3 apart.
+    x = layers.Activation("silu")(layers.BatchNormalization(momentum=0.3)(x))
 x = layers.Dropout(0.1)(layers.GlobalAveragePooling2D()(x))
 model = keras.Model(inputs, layers.Dense(4, activation="softmax")(x))
 model.compile(
