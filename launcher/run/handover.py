@@ -12,7 +12,7 @@ from launcher.model.run import Attempt
 from launcher.record.paths import home
 from launcher.record.recorder import Recorder
 from launcher.run.attempting import Attempter
-from launcher.run.checkpoints.in_the_way import own_folders, refusal, set_aside
+from launcher.run.checkpoints.in_the_way import NOT_EMPTY, own_folders, refusal, set_aside
 from launcher.run.checkpoints.protect import NoRoom, copy_aside, that_fit
 from launcher.run.checkpoints.resume import as_argument, failed_to_load, newest_whole, written_since
 from launcher.run.checkpoints.search import (
@@ -86,7 +86,7 @@ class Handover:
         for folder in self._in_the_way() if refusals else ():
             writer = next(each for each in reversed(run.attempts) if each not in refusals)
             try:
-                aside = set_aside(folder, writer.number, "not empty" in refusal(refusals[0]).lower())
+                aside = set_aside(folder, writer.number, bool(NOT_EMPTY.search(refusal(refusals[0]))))
             except OSError as error:
                 raise CannotRetry(
                     f"The script needs a fresh {folder}, which could not be renamed: {error}.",

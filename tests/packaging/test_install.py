@@ -49,4 +49,5 @@ def test_an_installed_copy_rescues_another_environments_job(lab, way):
     command = [venv / "bin" / "safe-train", "--", PYTHON, JOBS / "convnet.py", "--batch-size", 256]
     result = lab.finish(lab.spawn(command, env=BOUNDED_CPU))
     assert result.code == 0, result.err
-    assert (result.each("kind")[0], result.each("kind")[-1]) == ("gpu_oom", "none")
+    assert [len(each) for each in result.each("recoveries")] == [1]
+    assert result.record["fidelity"] == "exact"

@@ -9,6 +9,12 @@ STARTS = {
         if os.listdir("logs"):
             raise OSError("Log directory is not empty.")
     """,
+    "other-words": """
+        if ATTEMPT == 1:
+            os.mkdir("logs")
+        if os.listdir("logs"):
+            raise ValueError("logs is not a empty folder")
+    """,
     "exists": """
         os.mkdir("logs")
     """,

@@ -10,7 +10,10 @@ from launcher.model.failure import Kind
 from launcher.model.run import Attempt
 from launcher.model.traces import Traces
 
-_REFUSAL = re.compile(r"(dir|folder|path).*(not empty|already exists)|FileExistsError", re.IGNORECASE)
+NOT_EMPTY = re.compile(r"(not|n't|must be|should be) (an? )?empty|non-?empty", re.IGNORECASE)
+_REFUSAL = re.compile(
+    rf"^(?=.*(dir|folder|path)).*({NOT_EMPTY.pattern}|already exists)|FileExistsError", re.IGNORECASE
+)
 _EVENTS = "events.out.tfevents."  # TensorBoard's logs are written in C, unseen
 
 
