@@ -41,4 +41,7 @@ def whole_when_saved():
     saved.serve = tf.function(lambda x: saved.model(x), input_signature=[tf.TensorSpec((None, 5))])
     with tempfile.TemporaryDirectory() as folder:
         tf.saved_model.save(saved, folder)
-    return saved.serve(X[:BATCH])
+        loaded = tf.saved_model.load(folder)
+    outputs = loaded.serve(X[:BATCH])
+    LARGEST.assign(loaded.witness)
+    return outputs
