@@ -97,7 +97,7 @@ def plain_model():
 @case
 def mirrored_with_batch_norm():
     with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-        return fitted(compiled(tower(6)), X[:224], Y[:224], 112)
+        return fitted(compiled(tower(6)), X[:240], Y[:240], 120)
 
 
 @case
