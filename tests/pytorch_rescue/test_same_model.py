@@ -97,6 +97,14 @@ def test_a_restart_has_offload_on_and_a_full_host_leads_to_the_next_rung(lab, un
 
 
 @pytest.mark.xdist_group("unlimited")
+def test_a_handler_that_crashes_gets_the_error_only_once(lab, unlimited):
+    result = launched(lab, *command("script.py", "broken_handler", unlimited["large"]["peak"] / 2))
+    assert last_digest(result) == unlimited["large"]["digest"]
+    assert result.each("settings") == [{}, {"offload": True}]
+    assert result.record["fidelity"] == "exact"
+
+
+@pytest.mark.xdist_group("unlimited")
 def test_a_compiled_model_is_restarted_with_the_compilers_own_budget(lab, unlimited):
     result = launched(lab, *command("script.py", "compiled", unlimited["compiled"]["peak"] * 0.8))
     assert last_digest(result) == unlimited["compiled"]["digest"]

@@ -48,6 +48,7 @@ class Orders(Message):
     backup_every_epoch: bool = False  # the ladder asks for it; otherwise backups go by time
     folder: str = ""  # where the command was typed
     earlier: str = ""  # a JSON file whose `written` has the files of earlier attempts
+    failed_handlers: "Sequence[str]" = ()  # of earlier attempts: see Offer
     stand_ins: "Sequence[str]" = ()  # variables that cap the memory only in case this code does not load
     visible: str = ""  # CUDA_VISIBLE_DEVICES, as the launcher set it
     card_mib: int = 0  # 0 if unknown
@@ -197,6 +198,7 @@ class Offer(Note):
     fidelity: str = "exact"
     most: "Optional[int]" = None  # for a count, the highest that makes sense
     now: "Optional[float]" = None  # for a share of the card, what the job has without it
+    failed_handler: str = ""  # where the script caught its lack of memory, and then died all the same
 
 
 class Applied(Note):

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from launcher.decision.steps import allowed_in_place
-from launcher.inside.safe_train_inside.protocol import Orders
+from launcher.inside.safe_train_inside.protocol import Offer, Orders
 from launcher.model.settings import RESUME, Settings
 from launcher.record.files import write_whole
 from launcher.record.recorder import Recorder
@@ -22,6 +22,9 @@ def with_hooks(orders: Orders, setup: Setup, settings: Settings, recorder: Recor
         allowed = allowed_in_place(ladder, settings)
         in_place = [each for each in allowed if not (way_up and remedy(each[0]).may_fall_short)]
         orders = orders.but(watch=True, in_place=in_place)
+        offers = [offer for each in recorder.run.attempts for offer in each.noted(Offer)]
+        if failed := [offer.failed_handler for offer in offers if offer.failed_handler]:
+            orders = orders.but(failed_handlers=failed)
         if resumes and ladder.backup and not ladder.resume:
             orders = orders.but(backup=str(paths.keras_backup))
         if written := recorder.traces.written:

@@ -401,8 +401,9 @@ def shapes_that_only_real_examples_have():
 
 @case
 def evaluation_with_a_coupled_loss_and_added_losses():
-    added = Penalty(lambda x: tf.reduce_mean(x**2)), Penalty(lambda x: tf.reduce_sum(tf.abs(x)))
-    model = compiled(dense(*added), lambda y, p: tf.norm(y - p), metrics=["mae"])
+    mean = Penalty(lambda x: tf.reduce_mean(x**2))
+    total = Penalty(lambda x: tf.reduce_sum(tf.abs(x)))
+    model = compiled(dense(mean, total), lambda y, p: tf.norm(y - p), metrics=["mae"])
     return model.evaluate(X, Y, batch_size=BATCH, verbose=0)
 
 

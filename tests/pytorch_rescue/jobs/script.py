@@ -19,6 +19,13 @@ def large(kib):
     return train(GPT(depth=4), [tokens(16)] * 2)
 
 
+def broken_handler(kib):
+    try:
+        return large(kib)
+    except torch.OutOfMemoryError:
+        return GPT().use_checkpointing()
+
+
 def crowded(kib):
     """Memory is taken late and with no sign, and the host has none to spare."""
 

@@ -42,6 +42,7 @@ def _unhook() -> None:
 
 
 def _ending() -> None:
+    remedies.offload.see_death(getattr(sys, "last_value", None))
     if isinstance(getattr(sys, "last_value", None), OutOfMemory):
         for remedy in remedies.ALL:
             if remedy.offered is None:

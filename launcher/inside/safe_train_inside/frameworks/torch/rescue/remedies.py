@@ -3,11 +3,13 @@
 import atexit
 import os
 import time
-from typing import Any, Optional
+from typing import Any, Optional, Sequence
 
 from .... import handlers, notes
 from ....protocol import Applied, Declined, Offer, Orders
 from ....witness.progress import progress
+
+_HANDLER = "_safe_train_handler"  # marks an error that was left to the job
 
 
 class Remedy:
@@ -22,6 +24,7 @@ class Remedy:
         self._applied: Any = None
         self._since = self._due = 0.0
         self._process = 0
+        self._failed_handlers: Sequence[str] = ()
 
     @property
     def allowed(self) -> bool:
@@ -30,6 +33,7 @@ class Remedy:
     def read(self, orders: Orders) -> None:
         self.ordered = bool(orders.settings.get(self.name))
         self.in_place = any(name == self.name and value for name, value in orders.in_place)
+        self._failed_handlers = orders.failed_handlers
 
     def offer(self, refusal: str = "") -> None:
         if refusal != self.offered:
@@ -44,10 +48,21 @@ class Remedy:
     def leaves_to_job(self, frame: Any, error: BaseException) -> bool:
         """Whether the job must get this error, since it may handle it."""
         level, place = handlers.catcher(frame, error)
+        if place in self._failed_handlers:
+            return False
         if level == handlers.SURELY:
             self.offer(f"the script handles its own lack of memory ({place})")
+            setattr(error, _HANDLER, place)
         # A handler that does not speak of memory had its chance in the attempt that led to this order.
         return level >= (handlers.SURELY if self.ordered else handlers.PERHAPS)
+
+    def see_death(self, error: Optional[BaseException]) -> None:
+        """If the job died in the handler that it was left to, the next attempt need not leave it to that."""
+        while error:
+            if hasattr(error, _HANDLER):
+                self.offered = ""
+                notes.send(Offer(remedy=self.name, failed_handler=getattr(error, _HANDLER)))
+            error = error.__context__
 
     def apply(self, doing: str, phase: str = "training", batch: Optional[int] = None) -> None:
         """`doing` is a sentence for the summary."""
