@@ -96,6 +96,14 @@ def test_a_restart_has_offload_on_and_a_full_host_leads_to_the_next_rung(lab, un
     assert "Computing them again took" in result.err
 
 
+def test_the_hooks_leave_very_quick_steps_and_come_back_for_an_evaluation(lab):
+    result = launched(lab, *command("script.py", "quick", 4096))
+    assert [[each["remedy"] for each in attempt] for attempt in result.each("recoveries")] == [
+        ["inference_slices"]
+    ]
+    assert (result.code, result.record["fidelity"]) == (0, "exact")
+
+
 @pytest.mark.xdist_group("unlimited")
 def test_a_handler_that_crashes_gets_the_error_only_once(lab, unlimited):
     result = launched(lab, *command("script.py", "broken_handler", unlimited["large"]["peak"] / 2))

@@ -19,6 +19,18 @@ def large(kib):
     return train(GPT(depth=4), [tokens(16)] * 2)
 
 
+def quick(kib):
+    """Its steps go on until the hooks have come off. Only its evaluation is large."""
+    model = nn.Sequential(nn.Linear(1, 512), nn.Linear(512, 1))
+    optimiser, x = torch.optim.SGD(model.parameters(), 0), torch.ones(1, 1)
+    while nn.Module.__call__ is not nn.Module._wrapped_call_impl:
+        model(x).backward()
+        optimiser.step()
+    pool.limit(kib)
+    with torch.no_grad():
+        return model.eval()(torch.randn(4096, 1))
+
+
 def broken_handler(kib):
     try:
         return large(kib)

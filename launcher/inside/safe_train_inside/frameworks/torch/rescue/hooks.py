@@ -7,19 +7,19 @@ from typing import Any, List
 
 import torch
 
-from ....patching import patch, undo
+from ....patching import around, patch, undo
 from . import graph, guard, module_calls, optimisers, passes, remedies
 from .tensors import OutOfMemory
 
-_CALLS, _SAVING = __name__ + ".calls", __name__ + ".saving"
+_CALLS, _SAVING, _WAKING = (f"{__name__}.{part}" for part in ("calls", "saving", "waking"))
 _handles: List[Any] = []
 
 
 def install() -> None:
     passes.on_stop.append(_unhook)
+    passes.on_quick.append(_rest)
     take_calls()
     graph.install(_SAVING)
-    _handles.append(sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook(passes.stepping))
     atexit.register(_ending)
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=guard.disarm)
@@ -27,18 +27,40 @@ def install() -> None:
 
 def take_calls() -> None:
     if not passes.stopped:
+        undo(_WAKING)
         patch(torch.nn.Module, "__call__", module_calls.calling, _CALLS)
+        if not _handles:
+            register = sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook
+            _handles.append(register(passes.stepping))
 
 
 def leave_calls() -> None:
     undo(_CALLS)
 
 
-def _unhook() -> None:
+def _leave_steps() -> None:
     leave_calls()
-    undo(_SAVING)
     while _handles and not optimisers.away:
         _handles.pop().remove()
+
+
+def _unhook() -> None:
+    _leave_steps()
+    undo(_SAVING)
+    undo(_WAKING)
+
+
+def _rest() -> None:
+    """Until an evaluation or another training begins."""
+    _leave_steps()
+    remedies.slices.offer()  # for a restart, should an evaluation come unannounced
+    around(torch.nn.Module, "eval", _waking, _WAKING)
+    around(torch.optim.Optimizer, "__init__", _waking, _WAKING)
+
+
+def _waking(original: Any, *args: Any, **kwargs: Any) -> Any:
+    take_calls()
+    return original(*args, **kwargs)
 
 
 def _ending() -> None:

@@ -32,6 +32,8 @@ models: Dict[int, Model] = {}
 due = 0.0  # when a pass is next looked at, even if it is like the last
 stopped = False
 on_stop: List[Callable[[], None]] = []
+on_quick: List[Callable[[], None]] = []
+_speed = risk.Speed()
 _optimisers: "weakref.WeakSet[Any]" = weakref.WeakSet()
 _room = risk.Room()
 _began = time.monotonic()
@@ -145,6 +147,10 @@ def _every_second(module: Any) -> bool:
     due = time.monotonic() + 1
     for remedy in remedies.ALL:
         remedy.tick()
+    is_needed = guard.left or any(remedy.ordered or remedy.active for remedy in remedies.ALL)
+    if _speed.is_quick(time.process_time()) and not is_needed and torch.is_grad_enabled():
+        on_quick[0]()
+        return False
     return _room.has_shrunk(card.room(_first_weight(module).device))
 
 
@@ -171,6 +177,7 @@ def _trains_here() -> bool:
 
 def stepping(optimiser: Any, args: Any, kwargs: Any) -> Any:
     global _steps
+    _speed.steps += 1
     if not guard.left and not stopped and len(args) == 1 and not kwargs and optimiser in _optimisers:
         return None
     with notes.tolerated("safe-train could not guard a PyTorch update"):

@@ -8,6 +8,19 @@ PER_STEP = 100_000  # operators, which bounds a job that never steps
 _START = 300_000  # operators that any job may have guarded
 _PER_SECOND = 200  # and as time passes: at some tens of µs each, under 1% of it
 _CROWDED = 1.25  # times the most memory that the job has needed
+_QUICK = 1e-3  # seconds of CPU time in a step, of which the hooks alone would take over 2%
+
+
+class Speed:
+    def __init__(self) -> None:
+        self.steps = 0
+        self._since = 0.0
+
+    def is_quick(self, cpu_seconds: float) -> bool:
+        """Of the steps since it was last asked."""
+        steps, spent = self.steps, cpu_seconds - self._since
+        self.steps, self._since = 0, cpu_seconds
+        return spent < steps * _QUICK
 
 
 class Inputs:
