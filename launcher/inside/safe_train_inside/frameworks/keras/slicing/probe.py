@@ -192,6 +192,6 @@ def shared_rows(keras: Keras, model: Any, batch: Batch, example: Example) -> Set
         return traced(lambda: count_rows(tensors))()
 
     eagerly = tf.executing_eagerly()
-    with samples.without_trace(model):
+    with samples.without_trace(model), passes.metrics_paused(model):
         counts = zip(count(example), count(joined(example, example)))
         return {at for at, (one, two) in enumerate(counts) if 0 < int(one) == int(two)}
