@@ -34,7 +34,10 @@ def memory(key):
 
 def train(args):
     model, ends = new_model(), []
-    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: ends.append(time.time()))
+    if args.nudge:
+        first = model.trainable_weights[0]
+        first.assign(np.nextafter(first.numpy(), np.float32(np.inf)))
+    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: ends.append(time.time()))
     model.fit(batches(args.batch_size), verbose=0, shuffle=False, callbacks=[clock])
     np.save(args.weights, np.concatenate([each.ravel() for each in model.get_weights()]))
     return {"first_step": ends[0], "peak": memory("peak")}
@@ -73,6 +76,7 @@ def compare_steps(args):
 parser = argparse.ArgumentParser()
 parser.add_argument("--batch-size", type=int, required=True)
 parser.add_argument("--weights")
+parser.add_argument("--nudge", action="store_true", help="move the first layer's weights by their last bit")
 parser.add_argument("--rounds", type=int)
 arguments = parser.parse_args()
 # One operation at a time, as on a card, so that the same batch always needs the same memory.
