@@ -6,6 +6,7 @@ import traceback
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Set
 
 from .... import notes
+from ....errors import chain
 from ....protocol import Applied, Declined
 from ....witness.progress import progress
 from .. import chosen, journal, recompute
@@ -24,8 +25,7 @@ class Rescue(NamedTuple):
 
 def release(error: BaseException) -> None:
     """The frames of its traceback hold the failed work's tensors, as do those that Keras has hidden."""
-    cause: Optional[BaseException] = error
-    while cause:
+    for cause in chain(error):
         for last, _ in traceback.walk_tb(cause.__traceback__):
             frame: Any = last
             with contextlib.suppress(RuntimeError):  # at the first that is still running
@@ -33,7 +33,6 @@ def release(error: BaseException) -> None:
                     caller = frame.f_back
                     frame.clear()
                     frame = caller
-        cause = cause.__context__
     gc.collect()
 
 

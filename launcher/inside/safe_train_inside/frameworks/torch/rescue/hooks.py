@@ -64,8 +64,9 @@ def _waking(original: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _ending() -> None:
-    remedies.offload.see_death(getattr(sys, "last_value", None))
-    if isinstance(getattr(sys, "last_value", None), OutOfMemory):
+    error = getattr(sys, "last_value", None)
+    remedies.offload.see_death(error)
+    if isinstance(error, OutOfMemory):
         for remedy in remedies.ALL:
             if remedy.offered is None:
                 kind = "without" if remedy is remedies.slices else "with"

@@ -6,6 +6,7 @@ import time
 from typing import Any, Optional, Sequence
 
 from .... import handlers, notes
+from ....errors import chain
 from ....protocol import Applied, Declined, Offer, Orders
 from ....witness.progress import progress
 
@@ -58,11 +59,10 @@ class Remedy:
 
     def see_death(self, error: Optional[BaseException]) -> None:
         """If the job died in the handler that it was left to, the next attempt need not leave it to that."""
-        while error:
-            if hasattr(error, _HANDLER):
+        for each in chain(error):
+            if hasattr(each, _HANDLER):
                 self.offered = ""
-                notes.send(Offer(remedy=self.name, failed_handler=getattr(error, _HANDLER)))
-            error = error.__context__
+                notes.send(Offer(remedy=self.name, failed_handler=getattr(each, _HANDLER)))
 
     def apply(self, doing: str, phase: str = "training", batch: Optional[int] = None) -> None:
         """`doing` is a sentence for the summary."""

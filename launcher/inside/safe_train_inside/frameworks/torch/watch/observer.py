@@ -6,6 +6,7 @@ import traceback
 import weakref
 from typing import Any, List, Optional, Set, Tuple
 
+from ....errors import chain
 from ....witness import progress as witness
 from ....witness.progress import progress, training
 from . import models
@@ -208,8 +209,4 @@ class Observer:
 
 def _frames_of(error: Optional[BaseException]) -> List[Tuple[Any, int]]:
     """With those of the errors that were being handled: a loop that one of them broke has not finished."""
-    chain: List[BaseException] = []
-    while error is not None and error not in chain:
-        chain.append(error)
-        error = error.__context__
-    return [frame for each in reversed(chain) for frame in traceback.walk_tb(each.__traceback__)]
+    return [frame for each in reversed(chain(error)) for frame in traceback.walk_tb(each.__traceback__)]
