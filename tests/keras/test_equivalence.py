@@ -12,7 +12,7 @@ from tests.lab import BOUNDED_CPU, python_of
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.timeout(1500)]
 BATCH, SLICE = 14, 4
-TOLERANCES = {"loss_scaling": 1e-3}  # float16
+TOLERANCES = {"loss_scaling": 1e-3, "eager_gradient_penalty": 1e-4}  # float16; a gradient of a gradient
 # What the summary must say. A case that is not listed must add nothing to it.
 SAID = {
     "changed_batch_norm": "BatchNormalization saw one slice",
@@ -77,7 +77,7 @@ def test_recomputing_gives_the_same_result_in_less_memory(keras, subtests):
         with subtests.test(name):
             is_declined = name.startswith("declined")
             assert [note["topic"] for note in verdicts(report)] == ["declined" if is_declined else "applied"]
-            assert report["distance"] < (1e-4 if "penalty" in name else 1e-5)  # a second gradient rounds more
+            assert report["distance"] < TOLERANCES.get(name, 1e-5)
             assert report["left"][1] < max(report["left"][0], 0) + 1
             if not is_declined and "penalty" not in name:
                 assert report["peak"][1] < 0.8 * report["peak"][0]
