@@ -27,8 +27,8 @@ _NOT_OURS = ("KeyboardInterrupt", "SystemExit")
 
 def without_our_part(attempts: Sequence[Attempt]) -> Review | None:
     last = attempts[-1]
-    deaths = [each for each in last.noted(Died) if each.error not in _NOT_OURS]
-    earlier = [death for each in attempts[:-1] if each.kind is Kind.OTHER for death in each.noted(Died)]
+    deaths = [each for each in last.events(Died) if each.error not in _NOT_OURS]
+    earlier = [death for each in attempts[:-1] if each.kind is Kind.OTHER for death in each.events(Died)]
     if {(each.error, each.message) for each in deaths} & {(each.error, each.message) for each in earlier}:
         return _without_hooks(last, deaths)  # leaving out a remedy has not helped
     return _without_remedies(last, deaths) or _without_hooks(last, deaths) or _without_resuming(last)
@@ -42,7 +42,7 @@ def _without_remedies(last: Attempt, deaths: Sequence[Died]) -> Review | None:
     """For an error raised beneath our code while a remedy was at work."""
     settings = last.position
     applied = dict.fromkeys(
-        each.remedy for each in last.noted(Applied) if each.remedy not in settings.dropped
+        each.remedy for each in last.events(Applied) if each.remedy not in settings.dropped
     )
     if not applied or not any(_is_ours(frame) for death in deaths for frame in death.frames):
         return None
@@ -64,8 +64,8 @@ def _without_hooks(last: Attempt, deaths: Sequence[Died]) -> Review | None:
 
 def _without_resuming(last: Attempt) -> Review | None:
     """For an error that came between our resume and the first step after it."""
-    resumes = last.noted(Resumed)
-    if not resumes or last.kind is not Kind.OTHER or any(each.trained for each in last.noted(Progress)):
+    resumes = last.events(Resumed)
+    if not resumes or last.kind is not Kind.OTHER or any(each.trained for each in last.events(Progress)):
         return None
     if last.steps > max(each.step or 0 for each in resumes) or RESUME in last.position.dropped:
         return None

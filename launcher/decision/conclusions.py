@@ -17,7 +17,7 @@ from launcher.remedies.table import remedy
 def finished_training(attempts: Sequence[Attempt], traces: Traces) -> list[str]:
     """Where the failure came after the training: that, and the files that the training left."""
     last = attempts[-1]
-    if not any(each.trained for each in last.noted(Progress)):
+    if not any(each.trained for each in last.events(Progress)):
         return []
     saved = [path for path in traces.written_by(last.number) if traces.written[path].step][-3:]
     where = f"It saved {', '.join(saved)}." if saved else "It was not seen to save its model."

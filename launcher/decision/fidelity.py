@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from launcher.decision.steps import extras_fidelity
-from launcher.inside.safe_train_inside.protocol import Applied, Note, Progress, Reread, Resumed, Training
+from launcher.inside.safe_train_inside.protocol import Applied, Event, Progress, Reread, Resumed, Training
 from launcher.model.fidelity import CHANGED, EQUIVALENT, EXACT, UNVERIFIED, Caveat, worst
 from launcher.model.job import Plan
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder
@@ -38,17 +38,17 @@ def caveats_of(
 ) -> list[Caveat]:
     """`typed` is what was seen of the command as typed, in this run or in the one that it learned from."""
     last = attempts[-1]
-    resumed = bool(last.resumed_from or last.noted(Resumed))
+    resumed = bool(last.resumed_from or last.events(Resumed))
     caveats = []
     # A resumed model is the work of the earlier attempts too.
     for attempt in [each for each in attempts[:-1] if resumed and each.steps] + [last]:
         for name in dict.fromkeys(
-            [*attempt.position.knobs, *(each.remedy for each in attempt.noted(Applied))]
+            [*attempt.position.knobs, *(each.remedy for each in attempt.events(Applied))]
         ):
             caveats += remedy(name).caveats(typed, attempt, plan) if name != ACCUMULATION else []
     caveats += [Caveat(extras_fidelity(ladder.rungs[number - 1])) for number in last.position.rungs]
     caveats += [*_other_rate(typed, last.training), *_edits(attempts, traces), *_resumes(attempts, traces)]
-    caveats += [Caveat(EXACT, note.say) for note in last.noted(Note) if note.say]
+    caveats += [Caveat(EXACT, event.say) for event in last.events(Event) if event.say]
     return list(dict.fromkeys(caveats))
 
 
@@ -77,21 +77,21 @@ def _resumes(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat]:
     last = attempts[-1]
     ours = [
         *filter(None, [last.resumed_from]),
-        *(file for each in last.noted(Resumed) for file in each.files),
+        *(file for each in last.events(Resumed) for file in each.files),
     ]
-    fresh = max((at for at, each in enumerate(attempts) if not each.noted(Resumed)), default=0)
+    fresh = max((at for at, each in enumerate(attempts) if not each.events(Resumed)), default=0)
     for before, attempt in pairwise(attempts[fresh:]):
         # Each rank and each training has its own.
-        if resumes := attempt.noted(Resumed):
+        if resumes := attempt.events(Resumed):
             yield Caveat(worst(each.fidelity for each in resumes), _work_lost(resumes[-1], before))
     if last.resumed_from:
         name = os.path.basename(last.resumed_from)
-        if any(_within(each.path, last.resumed_from) for each in last.noted(Reread)):
+        if any(_within(each.path, last.resumed_from) for each in last.events(Reread)):
             yield Caveat(EQUIVALENT, f"It went on from {name}, so the data may have come in another order.")
         else:
             yield Caveat(UNVERIFIED, f"It was told to go on from {name}, but was not seen to read it.")
-    trainers = {each.process: each for each in last.noted(Progress) if each.steps}
-    for read in last.noted(Reread):
+    trainers = {each.process: each for each in last.events(Progress) if each.steps}
+    for read in last.events(Reread):
         is_model = (read.saved and not _TEXT.search(read.path)) if trainers else _MODEL.search(read.path)
         trains = read.process in trainers or not trainers
         if is_model and trains and not read.step and not any(_within(read.path, each) for each in ours):
@@ -112,7 +112,7 @@ def _within(path: str, whole: str) -> bool:
 
 def _reloaded(path: str, saved_at: int, now: Progress | None, first: Attempt) -> Caveat:
     said = f"The script loaded {os.path.basename(path)}, which an earlier attempt had saved"
-    total = max((each.total_steps or 0 for each in first.noted(Progress)), default=0)
+    total = max((each.total_steps or 0 for each in first.events(Progress)), default=0)
     if now and total == saved_at + now.steps:
         return Caveat(EQUIVALENT, f"{said}, and made the rest of its {total} updates.")
     if now and total:

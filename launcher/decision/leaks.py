@@ -11,7 +11,7 @@ _LEAST_GROWTH = 0.25  # of the memory that the job had
 
 def leak(attempt: Attempt) -> str:
     """In words, if it does. The first steps are left out, since they fill the optimiser and the caches."""
-    for progress in attempt.noted(Progress):
+    for progress in attempt.events(Progress):
         samples = [sample for sample in progress.memory if sample[0] > 1][-4:]
         rates = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(samples)]
         if len(rates) < 3 or min(rates) <= max(rates) / 3:

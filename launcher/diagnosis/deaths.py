@@ -37,7 +37,7 @@ def amend(
     if verdict.kind not in (Kind.NONE, Kind.OTHER):
         return verdict
     failed = circumstances._replace(exit_code=1, ended_by_launcher=False)
-    for death in attempt.noted(Died):
+    for death in attempt.events(Died):
         own = cause_of(death, signatures(), failed)
         if own.kind in _MEMORY and (
             hidden or circumstances.ended_by_launcher or _led_to_exit(death, attempt)
@@ -45,7 +45,7 @@ def amend(
             # The output has more figures, if it shows the same failure.
             shown = judge(findings, failed)
             return shown if shown.kind is own.kind else own
-    if hidden and _running(attempt) & {each.process for each in attempt.noted(Progress)}:
+    if hidden and _running(attempt) & {each.process for each in attempt.events(Progress)}:
         shown = judge(findings, failed._replace(exit_code=_KILLED) if circumstances.oom_killed else failed)
         return shown if shown.kind in _MEMORY else verdict
     return verdict
@@ -61,35 +61,37 @@ def cause_of(death: Died, signatures: Sequence[Signature], circumstances: Circum
 
 def _running(attempt: Attempt) -> set[int]:
     """The processes that have not been seen to end."""
-    return {each.process for each in attempt.noted(Started)} - {e.process for e in attempt.noted(Ended, Died)}
+    return {each.process for each in attempt.events(Started)} - {
+        e.process for e in attempt.events(Ended, Died)
+    }
 
 
 def is_unhurt(attempt: Attempt) -> bool:
     """Whether one training still runs, so that an error in the output was caught or is an old one."""
-    alone = not any(each.rank is not None for each in attempt.noted(Started, Progress))
+    alone = not any(each.rank is not None for each in attempt.events(Started, Progress))
     running = _running(attempt)
-    died = max((each.time for each in attempt.noted(Died)), default=0)
-    return alone and any(each.process in running and each.time > died for each in attempt.noted(Started))
+    died = max((each.time for each in attempt.events(Died)), default=0)
+    return alone and any(each.process in running and each.time > died for each in attempt.events(Started))
 
 
 def _got_past_it(findings: Findings, circumstances: Circumstances, attempt: Attempt) -> bool:
     alarms = [hit for hit in findings.hits if hit.alarming]
-    whole = attempt.watched and not _running(attempt) and not attempt.noted(Died)
+    whole = attempt.watched and not _running(attempt) and not attempt.events(Died)
     chosen = not circumstances.ended_by_launcher and 0 < (circumstances.exit_code or 0) < 126
     return bool(whole and chosen and alarms and findings.end.progress - alarms[-1].at.progress >= _WENT_ON)
 
 
 def _led_to_exit(death: Died, attempt: Attempt) -> bool:
     ended = datetime.fromisoformat(attempt.ended or attempt.started).timestamp()
-    went_on = any(each.time > death.time for each in attempt.noted(Started))
+    went_on = any(each.time > death.time for each in attempt.events(Started))
     return not went_on and ended - death.time < _AFTERMATH
 
 
 def phase_of(attempt: Attempt) -> str | None:
     """Where a failed attempt stood, by its framework's word or else by the names in its traceback."""
-    deaths = attempt.noted(Died)[:1]
-    ended = {each.process for each in attempt.noted(Ended)}
-    progress = attempt.noted(Progress)
+    deaths = attempt.events(Died)[:1]
+    ended = {each.process for each in attempt.events(Ended)}
+    progress = attempt.events(Progress)
     stood = [each for each in progress if deaths and each.process == deaths[0].process]
     stood = stood or [each for each in progress if each.process not in ended] or progress * (not deaths)
     if stood and (stood[-1].trained or stood[-1].phase):

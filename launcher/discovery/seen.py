@@ -63,8 +63,8 @@ def _with_later_fit(first: Seen, seen: Seen, batch: int) -> Seen:
 
 
 def _of_failure(attempt: Attempt) -> Seen | None:
-    starts = {each.process: each for each in attempt.noted(Started)}
-    given = {each.process: each for each in attempt.noted(Given)}
+    starts = {each.process: each for each in attempt.events(Started)}
+    given = {each.process: each for each in attempt.events(Given)}
     process = _failed_process(attempt, starts, given)
     if process is None:
         return None
@@ -72,26 +72,26 @@ def _of_failure(attempt: Attempt) -> Seen | None:
     # A rank that was spawned or forked has its settings from its parent.
     line = [each for each in _line_of(process, starts) if starts[each].program == program][::-1]
     forks = [
-        each.process for each in attempt.noted(Died) if each.parent == process and each.process not in starts
+        each.process for each in attempt.events(Died) if each.parent == process and each.process not in starts
     ]
-    notes = [given[each] for each in (*line, *forks[:1]) if each in given]
-    used = [each for each in attempt.noted(Used) if each.process in line]
-    training = merged(each for each in attempt.noted(Training) if each.process in (*line, *forks))
+    events = [given[each] for each in (*line, *forks[:1]) if each in given]
+    used = [each for each in attempt.events(Used) if each.process in line]
+    training = merged(each for each in attempt.events(Training) if each.process in (*line, *forks))
     trained = {
-        starts[p].program for each in attempt.noted(Progress) if each.steps and (p := each.process) in starts
+        starts[p].program for each in attempt.events(Progress) if each.steps and (p := each.process) in starts
     }
-    ended = [starts[each.process].program for each in attempt.noted(Ended) if each.process in starts]
+    ended = [starts[each.process].program for each in attempt.events(Ended) if each.process in starts]
     # With no framework to ask, a program's name must tell.
     named = {each for each in ended if role_of(os.path.basename(each)) is Role.TRAINING}
     ranks = {each.rank for each in starts.values() if each.rank is not None}
     return Seen(
         program=program,
-        arguments=mask_command(notes[0].arguments) if notes else [],
-        folder=notes[0].folder if notes else "",
-        notebook=any(each.notebook for each in notes),
-        values={name: value for each in notes for name, value in each.values.items()},
-        described={name: text for each in notes for name, text in each.described.items()},
-        loaders=next((each.loaders for each in reversed(notes) if each.loaders), []),
+        arguments=mask_command(events[0].arguments) if events else [],
+        folder=events[0].folder if events else "",
+        notebook=any(each.notebook for each in events),
+        values={name: value for each in events for name, value in each.values.items()},
+        described={name: text for each in events for name, text in each.described.items()},
+        loaders=next((each.loaders for each in reversed(events) if each.loaders), []),
         files=list(dict.fromkeys(path for each in used for path in (*each.inputs, *each.modules))),
         batch=training.batch,
         evaluation_batch=training.evaluation_batch,
@@ -104,12 +104,12 @@ def _of_failure(attempt: Attempt) -> Seen | None:
 def _failed_process(
     attempt: Attempt, starts: Mapping[int, Started], given: Mapping[int, Given]
 ) -> int | None:
-    deaths = attempt.noted(Died)
+    deaths = attempt.events(Died)
     deaths = [each for each in deaths if each.process not in {other.parent for other in deaths}]
     deaths.sort(key=lambda each: not _OF_MEMORY.search(f"{each.error} {each.message}"))
     dead = [each.process if each.process in starts else each.parent for each in deaths]
     # One that was killed says nothing, and one that calls `sys.exit` ends like any other.
-    ended = {each.process for each in attempt.noted(Ended, Died)}
+    ended = {each.process for each in attempt.events(Ended, Died)}
     latest = sorted((p for p in starts if starts[p].program), key=lambda p: (p in ended, -starts[p].time))
     process = next((each for each in (*dead, *latest) if each in starts), None)
     if process is None:

@@ -17,22 +17,22 @@ class Use(NamedTuple):
 
 
 def use_of(
-    cards: Sequence[Card], holders: Mapping[int, Collection[str]], notes: Sequence[Cards], given: str | None
+    cards: Sequence[Card], holders: Mapping[int, Collection[str]], events: Sequence[Cards], given: str | None
 ) -> Use:
     """`holders` has the cards that NVML shows each process on. `given` is the variable as we set it."""
     keys = {(unit.uuid or "")[4:].replace("-", "").lower(): unit.key for unit in units_of(cards)}
     opened = {key for each in holders.values() for key in each}
     picked: set[str] = set()
     as_given = False
-    for note in notes:
-        opened |= {keys[uuid] for uuid in note.used if uuid in keys}
-        named = _named(cards, note.visible, note.order)
+    for event in events:
+        opened |= {keys[uuid] for uuid in event.used if uuid in keys}
+        named = _named(cards, event.visible, event.order)
         # CUDA reads the variable once, so what it shows counts for more than a later value.
-        seen = {keys[uuid] for uuid in note.seen if uuid in keys} if note.seen else named
-        if note.visible and note.visible != given:
+        seen = {keys[uuid] for uuid in event.seen if uuid in keys} if event.seen else named
+        if event.visible and event.visible != given:
             picked |= seen
-        elif seen and seen.issuperset(holders.get(note.process, ())):
-            as_given |= not note.used or seen <= _named(cards, given, note.order)
+        elif seen and seen.issuperset(holders.get(event.process, ())):
+            as_given |= not event.used or seen <= _named(cards, given, event.order)
     return Use(frozenset(opened), frozenset(picked), as_given)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from launcher.inside.safe_train_inside.protocol import Orders
+from launcher.inside.safe_train_inside.protocol import JobConfig
 from launcher.model.ladder import Value
 
 
@@ -30,7 +30,7 @@ class Launch(NamedTuple):
 
     argv: tuple[str, ...]
     env: Mapping[str, str] = {}  # on top of the job's
-    orders: Orders = Orders()
+    job_config: JobConfig = JobConfig()
     edits: tuple[FileEdit, ...] = ()  # for the copies of config files
 
 

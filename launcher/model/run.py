@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
-from launcher.inside.safe_train_inside.protocol import Note, Progress, Training, read_note
+from launcher.inside.safe_train_inside.protocol import Event, Progress, Training, read_event
 from launcher.model.failure import Figures, Kind
 from launcher.model.settings import Settings
 
-N = TypeVar("N", bound=Note)
+N = TypeVar("N", bound=Event)
 Status = Literal["running", "succeeded", "failed", "interrupted"]
 
 
@@ -55,21 +55,21 @@ class Attempt:
     phase: str | None = None  # where it failed: setup, training or evaluation
     outlook: str = ""  # see decision/outlook.py
 
-    def noted(self, *topics: type[N]) -> list[N]:
-        return [note for note in map(read_note, self.notes) if isinstance(note, topics)]
+    def events(self, *topics: type[N]) -> list[N]:
+        return [event for event in map(read_event, self.notes) if isinstance(event, topics)]
 
     @property
     def training(self) -> Training:
-        return merged(self.noted(Training))
+        return merged(self.events(Training))
 
     @property
     def steps(self) -> int:
-        return max((each.steps for each in self.noted(Progress)), default=0)
+        return max((each.steps for each in self.events(Progress)), default=0)
 
 
 def merged(notes: Iterable[Training]) -> Training:
     """The first word on each fact."""
-    facts = [item for note in notes for item in vars(note).items() if item[1] is not None]
+    facts = [item for event in notes for item in vars(event).items() if item[1] is not None]
     return Training(**dict(reversed(facts)))
 
 

@@ -49,8 +49,8 @@ class RunPaths(NamedTuple):
     def log(self, attempt: int) -> Path:
         return self.folder / f"attempt-{attempt}.log"
 
-    def notes(self, attempt: int) -> Path:
-        return self.folder / f"attempt-{attempt}.notes"
+    def events(self, attempt: int) -> Path:
+        return self.folder / f"attempt-{attempt}.events"
 
     def configs(self, attempt: int) -> Path:
         return self.folder / f"attempt-{attempt}-configs"

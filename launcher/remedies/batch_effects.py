@@ -44,7 +44,7 @@ def review_batch(settings: Settings, situation: Situation) -> Review | None:
 
 def _unchanged_rows(knob: Knob, settings: Settings, attempts: Sequence[Attempt]) -> str:
     first, last = attempts[0], attempts[-1]
-    if any(sum(each["call"] == "fit" for each in note.loaders) > 1 for note in last.noted(Given)):
+    if any(sum(each["call"] == "fit" for each in event.loaders) > 1 for event in last.events(Given)):
         return ""  # the two may have failed in different fits
     if first.training.batch and last.training.batch and BATCH_SIZE not in first.position.knobs:
         same = first.training.batch == last.training.batch != settings.knobs[BATCH_SIZE]
@@ -71,7 +71,7 @@ def _same_allocation(attempts: Sequence[Attempt]) -> str:
 
 def failing_line(attempt: Attempt) -> str:
     """The innermost line of the project's own code."""
-    frames = [frame for death in attempt.noted(Died)[:1] for frame in death.frames]
+    frames = [frame for death in attempt.events(Died)[:1] for frame in death.frames]
     own = [frame for frame in frames if "-packages" not in frame[0] and "safe_train_inside" not in frame[0]]
     return f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else ""
 

@@ -35,7 +35,7 @@ class InJob(Remedy):
 
     def offer(self, attempt: Attempt) -> Offer:
         """Raises NoChange if there is none to take."""
-        offers = [each for each in attempt.noted(Offer) if each.remedy == self.name]
+        offers = [each for each in attempt.events(Offer) if each.remedy == self.name]
         if attempt.phase not in self.phases:
             raise NoChange(f"the failure was in {attempt.phase}")
         if offers and offers[-1].refusal:
@@ -56,17 +56,17 @@ class InJob(Remedy):
 
     def review(self, settings: Settings, situation: Situation) -> Review | None:
         last = situation.attempts[-1]
-        notes = [each for each in last.noted(Applied, Declined) if each.remedy == self.name]  # type: ignore[attr-defined]
-        if not notes or not isinstance(notes[-1], Declined):
+        events = [each for each in last.events(Applied, Declined) if each.remedy == self.name]  # type: ignore[attr-defined]
+        if not events or not isinstance(events[-1], Declined):
             return None
-        reason = notes[-1].text.rstrip(".")
+        reason = events[-1].text.rstrip(".")
         return Review(f"{self.name} had no effect: {reason}.", settings.without(reason, self.name))
 
     def promise(self, settings: Settings, situation: Situation) -> str:
         return self.offer(situation.attempts[-1]).fidelity if situation.attempts else self.fidelity
 
     def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
-        applied = [each for each in attempt.noted(Applied) if each.remedy == self.name]
+        applied = [each for each in attempt.events(Applied) if each.remedy == self.name]
         if applied:
             return [
                 Caveat(
@@ -74,6 +74,6 @@ class InJob(Remedy):
                     "" if any(a.say for a in applied) else self.words,
                 )
             ]
-        if attempt.watched or any(each.remedy == self.name for each in attempt.noted(Declined)):
+        if attempt.watched or any(each.remedy == self.name for each in attempt.events(Declined)):
             return []  # it was not needed, or did nothing
         return [Caveat(UNVERIFIED, f"{self.name} was switched on, but was not seen at work.")]

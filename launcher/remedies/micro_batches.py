@@ -37,7 +37,7 @@ class MicroBatches(InJob):
     def step(self, change: Change, settings: Settings, situation: Situation) -> dict[str, Value]:
         current, most = slices(settings), _batch(settings, situation.plan) or _UNKNOWN_BATCH
         for last in situation.attempts[-1:]:
-            applied = [each for each in last.noted(Applied) if each.remedy == NAME]
+            applied = [each for each in last.events(Applied) if each.remedy == NAME]
             current = max([current, *(int(each.value) for each in applied)])
             # The batch that the framework reported is surer than the one found in the source.
             most = self.offer(last).most or max(filter(None, (each.batch for each in applied)), default=most)
@@ -53,7 +53,7 @@ class MicroBatches(InJob):
         if declined := super().review(settings, situation):
             return declined
         last = situation.attempts[-1]
-        if last.kind is Kind.GPU_OOM and not any(each.remedy == NAME for each in last.noted(Applied)):
+        if last.kind is Kind.GPU_OOM and not any(each.remedy == NAME for each in last.events(Applied)):
             reason = "no step was split before the failure"
             return Review(f"{NAME} had no effect: {reason}.", settings.without(reason, NAME))
         if _spent(situation.attempts) and BATCH_SIZE in situation.plan.knobs:

@@ -24,11 +24,11 @@ from launcher.record.secrets import mask_command
 from launcher.run.attempt.card_check import CardCheck
 from launcher.run.attempt.card_watch import CardWatch
 from launcher.run.attempt.environment import attempt_environment
+from launcher.run.attempt.events import EventReader
 from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
+from launcher.run.attempt.job_config import with_hooks
 from launcher.run.attempt.log import Log
-from launcher.run.attempt.notes import NoteReader
-from launcher.run.attempt.orders import with_hooks
 from launcher.run.attempt.reach import reaching, runs_python
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.supervisor import Supervisor, Watch, cpu_fallback_warning
@@ -61,8 +61,10 @@ class Attempter:
         setup, paths, run = self.setup, self.recorder.paths, self.recorder.run
         reservation, number = setup.reservation, len(run.attempts) + 1
         cards = CardWatch(reservation.readings(), reservation.refresh)
-        notes = paths.notes(number) if paths else None
-        launch = launch._replace(orders=with_hooks(launch.orders, setup, settings, self.recorder, way_up))
+        events = paths.events(number) if paths else None
+        launch = launch._replace(
+            job_config=with_hooks(launch.job_config, setup, settings, self.recorder, way_up)
+        )
         stage = Stage(paths.configs(number) if paths else None, files_read(run.attempts), run.remarks.append)
         with staged(launch, stage) as launch:
             attempt = Attempt(
@@ -75,12 +77,12 @@ class Attempter:
                 cards=cards.uses,
                 resumed_from=checkpoint,
                 log=str(paths.log(number)) if paths else None,
-                watched=False if launch.orders.watch else None,
+                watched=False if launch.job_config.watch else None,
             )
             run.attempts.append(attempt)
             self.recorder.save()
             program = locate(setup.job)
-            if paths and launch.orders:
+            if paths and launch.job_config:
                 launch = reaching(launch, setup.job, program, paths.stand_ins)
             env = attempt_environment(
                 setup.job.env,
@@ -88,12 +90,12 @@ class Attempter:
                 run_id=run.id,
                 number=number,
                 visible=reservation.visible(reservation.given),
-                cards=reservation.readings() if launch.orders.settings else reservation.cards,
-                notes=notes,
+                cards=reservation.readings() if launch.job_config.settings else reservation.cards,
+                events=events,
             )
             known = [*setup.plan.sources, *filter(None, [program.shell_file])]
-            with NoteReader(
-                notes, attempt, Tracer(self.recorder.traces, number, setup.job.folder, known)
+            with EventReader(
+                events, attempt, Tracer(self.recorder.traces, number, setup.job.folder, known)
             ) as reader:
                 self._run(attempt, launch.argv, env, cards, reader)
         if attempt.watched is False and runs_python(program) and not attempt.ended_by:
@@ -102,7 +104,7 @@ class Attempter:
                 f"safe-train's hooks did not load in this job{why}, so only its output was seen.", "hooks"
             )
         if attempt.kind is Kind.NONE:  # they are long, and serve only to find a failed job's settings
-            attempt.notes = [note for note in attempt.notes if note["topic"] not in ("used", "given")]
+            attempt.notes = [event for event in attempt.notes if event["topic"] not in ("used", "given")]
         else:
             attempt.phase = phase_of(attempt)
         return attempt
@@ -113,20 +115,20 @@ class Attempter:
         argv: tuple[str, ...],
         env: dict[str, str],
         cards: CardWatch,
-        notes: NoteReader,
+        events: EventReader,
     ) -> None:
         ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
 
         check = CardCheck(self.setup, attempt, env, cards, self.console)
 
         def heartbeat() -> None:
-            check.look(news := notes.read())
+            check.look(news := events.read())
             self.recorder.keep_fresh(news=news)
 
         signatures = cache(lambda: catalogue(ladder.signatures, ladder.silence))
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
         relay = Relay(self.console, self.console.stdout, log, signatures)
-        inside = Inside(attempt, notes, signatures)
+        inside = Inside(attempt, events, signatures)
         watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, heartbeat, inside, check)
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
@@ -140,7 +142,7 @@ class Attempter:
         finally:
             with relay.scanner() as scanner:
                 findings = scanner.finish()
-            notes.read()
+            events.read()
             attempt.ended = now()
         check.finish()
         attempt.exit_code = family.exit_code

@@ -65,7 +65,7 @@ class PassedValue:
 
 
 def _ordered(launch: Launch, edit: Mapping[str, object]) -> Launch:
-    return launch._replace(orders=launch.orders.but(constants=[*launch.orders.constants, edit]))
+    return launch._replace(job_config=launch.job_config.but(constants=[*launch.job_config.constants, edit]))
 
 
 @dataclass(frozen=True)
@@ -102,4 +102,4 @@ class LoaderArgument:
 
 
 def _given(launch: Launch, edit: Mapping[str, object]) -> Launch:
-    return launch._replace(orders=launch.orders.but(given=[*launch.orders.given, edit]))
+    return launch._replace(job_config=launch.job_config.but(given=[*launch.job_config.given, edit]))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from launcher.inside.safe_train_inside.protocol import Orders
+from launcher.inside.safe_train_inside.protocol import JobConfig
 from launcher.model.job import Binding, Job, Launch, Plan
 from launcher.model.ladder import EVALUATION_BATCH, Ladder
 from launcher.model.settings import Settings
@@ -15,7 +15,7 @@ def make_launch(job: Job, ladder: Ladder, plan: Plan, settings: Settings, attemp
     env = {f"SAFE_TRAIN_{name.upper()}": str(value) for name, value in settings.knobs.items()}
     env |= {name: numbered(text, attempt) for name, text in settings.env(ladder).items()}
     unbound = {name: value for name, value in settings.knobs.items() if name not in plan.knobs}
-    launch = Launch(job.argv, env, Orders(settings=unbound))
+    launch = Launch(job.argv, env, JobConfig(settings=unbound))
     for _, binding, text in _edits(plan, settings):
         launch = binding.place.write(launch, text)
     return launch._replace(argv=(*launch.argv, *(numbered(word, attempt) for word in settings.args(ladder))))

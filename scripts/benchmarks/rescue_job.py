@@ -46,7 +46,7 @@ def train(args):
 def compare_steps(args):
     """The ways take turns, so that other load falls on all alike."""
     from safe_train_inside.frameworks.keras import install
-    from safe_train_inside.protocol import Orders
+    from safe_train_inside.protocol import JobConfig
 
     def stepper(size):
         model, data = new_model(), next(iter(batches(size)))
@@ -61,7 +61,7 @@ def compare_steps(args):
         return step
 
     ways = {"as written": stepper(args.batch_size), "half the batch": stepper(args.batch_size // 2)}
-    install(Orders(settings={"recompute": True}))
+    install(JobConfig(settings={"recompute": True}))
     ways["recompute"] = stepper(args.batch_size)
     rounds = [{name: step() for name, step in ways.items()} for _ in range(args.rounds)]
     return {

@@ -30,13 +30,13 @@ def plan_of(*knobs):
 
 
 def climb(text, failures, plan=None, env=GROWTH, gpus=1, max_attempts=12):
-    """The decision after each failure. A failure is a kind, or a kind with its figures and notes."""
+    """The decision after each failure. A failure is a kind, or a kind with its figures and events."""
     ladder, settings, attempts, decisions = parse_ladder(text, "test", Path()), Settings(), [], []
     for failure in failures:
-        kind, figures, *notes = failure if isinstance(failure, tuple) else (failure, Figures())
+        kind, figures, *events = failure if isinstance(failure, tuple) else (failure, Figures())
         cards = [CardUse("0", "GPU-0", "card", 1000, 1000)]
         attempt = Attempt(len(attempts) + 1, {}, settings, [], [], ["0"] * gpus, cards, None)
-        attempt.kind, attempt.figures, attempt.notes = kind, figures, notes
+        attempt.kind, attempt.figures, attempt.notes = kind, figures, events
         attempts.append(attempt)
         decisions.append(decide(ladder, plan or plan_of(), env, attempts, max_attempts))
         if not isinstance(decisions[-1], Retry):

@@ -96,13 +96,13 @@ def offer(remedy, **fields):
     return {"topic": "offer", "remedy": remedy, **fields}
 
 
-def after(notes, knobs=None, room=40, evidence="", watched=True):
+def after(events, knobs=None, room=40, evidence="", watched=True):
     """What the default ladder does next, for a job whose batch can go no lower."""
     ladder = parse_ladder((ROOT / "configs" / "default.yaml").read_text(), "default", Path())
     plan = Plan({"batch_size": Knob("batch_size", (Binding(Flag("--batch"), "1"),), 1)})
     cards = [CardUse("0", "GPU-0", "card", 40 * GIB, room * GIB)] if room else []
     attempt = Attempt(1, {}, Settings(knobs or {}), [], [], ["0"], cards, None, kind=Kind.GPU_OOM)
-    attempt.notes, attempt.evidence, attempt.watched = notes, [evidence], watched
+    attempt.notes, attempt.evidence, attempt.watched = events, [evidence], watched
     decision = decide(ladder, plan, {}, [attempt], 12)
     return decision.settings.knobs if isinstance(decision, Retry) else " ".join(decision.remarks)
 

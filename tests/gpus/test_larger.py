@@ -91,19 +91,19 @@ def test_runs_of_one_job_all_wait_for_the_card_that_one_of_them_needs(lab, machi
 def test_slices_are_not_applied_in_place_while_a_larger_card_is_free(lab, larger, allowed):
     lab.cards("8192", larger)
     lab.ladder("ladder: [{recompute: true}, {micro_batches: 2}]")
-    orders = lab.run("--", "printenv", "SAFE_TRAIN_INSIDE").out
-    assert ("recompute" in orders, "micro_batches" in orders) == (True, allowed)
+    job_config = lab.run("--", "printenv", "SAFE_TRAIN_INSIDE").out
+    assert ("recompute" in job_config, "micro_batches" in job_config) == (True, allowed)
 
 
 @pytest.mark.parametrize(("dropout", "cards"), [(False, [["0"], ["0"]]), (True, [["0"], ["1"]])])
 def test_slices_come_before_a_larger_card_only_where_they_are_exact(lab, dropout, cards):
-    """The job sends the notes that the Keras adapter does."""
+    """The job sends the events that the Keras adapter does."""
     lab.cards("8192", "24576:0:90")
     lab.ladder("ladder: [{micro_batches: 2}]")
     job = lab.job(f"""
-        from safe_train_inside import notes, protocol
-        notes.send(protocol.Training(random_layers={dropout}))
-        notes.send(protocol.Offer(remedy="micro_batches"))
+        from safe_train_inside import events, protocol
+        events.send(protocol.Training(random_layers={dropout}))
+        events.send(protocol.Offer(remedy="micro_batches"))
         sys.exit(OOM if ATTEMPT == 1 else 0)
     """)
     assert lab.run("--", *job).each("gpus") == cards

@@ -69,7 +69,7 @@ def test_real_tensorflow_is_seen_on_its_card_where_nvml_shows_no_process(lab, ma
     lab.cards("4096", "8192")
     result = lab.run("--", *machine.job(f"import tensorflow as tf; {PICKS}; tf.zeros(9)"), env=HIDDEN)
     assert (result.code, result.each("gpus")) == (0, [["0"]])
-    assert [note["used"] for note in result.each("notes")[0] if note["topic"] == "cards"] == [
+    assert [event["used"] for event in result.each("notes")[0] if event["topic"] == "cards"] == [
         [machine.listing()[0]["uuid"][4:].replace("-", "")]
     ]
 

@@ -1,9 +1,9 @@
-"""Patching, orders and notes."""
+"""Patching, the job config and events."""
 
 import json
 
 from launcher.inside.safe_train_inside import patching
-from launcher.inside.safe_train_inside.protocol import VARIABLE, Orders, write_orders
+from launcher.inside.safe_train_inside.protocol import VARIABLE, JobConfig, write_job_config
 from launcher.run.attempt.environment import INSIDE
 from tests.lab import PYTHON
 
@@ -40,9 +40,9 @@ def test_what_the_job_put_on_top_survives_an_undo():
     assert Thing().word() == "xc!"
 
 
-def run_with(lab, orders):
+def run_with(lab, job_config):
     lab.write("train.py", "print(open('config.txt').read())")
-    env = {VARIABLE: orders, "PYTHONPATH": str(INSIDE), "RANK": "3"}
+    env = {VARIABLE: job_config, "PYTHONPATH": str(INSIDE), "RANK": "3"}
     process = lab.spawn([PYTHON, "train.py"], env=env)
     return process.pid, lab.finish(process)
 
@@ -51,13 +51,13 @@ def test_an_unknown_or_failing_order_is_named_and_the_next_still_holds(lab):
     config, copy = lab.write("config.txt", "old"), lab.write("copy.txt", "new")
     file = {"original": str(config), "names": [config.name], "copy": str(copy)}
     file["modified"] = config.stat().st_mtime_ns
-    orders = Orders(levitate=True, constants=[{}], files=[file], notes=str(lab.folder / "notes"))
-    pid, result = run_with(lab, write_orders(orders))
+    job_config = JobConfig(levitate=True, constants=[{}], files=[file], events=str(lab.folder / "notes"))
+    pid, result = run_with(lab, write_job_config(job_config))
     assert result.out == "new\n"
     assert "`levitate`" in result.err
     assert "edits.constants could not be loaded" in result.err
-    notes = [json.loads(line) for line in (lab.folder / "notes").read_text().splitlines()]
-    assert [(note["process"], note["rank"], note["time"] > 0) for note in notes] == [(pid, 3, True)] * 2
+    events = [json.loads(line) for line in (lab.folder / "notes").read_text().splitlines()]
+    assert [(event["process"], event["rank"], event["time"] > 0) for event in events] == [(pid, 3, True)] * 2
 
 
 def test_orders_of_another_version_are_refused_aloud(lab):

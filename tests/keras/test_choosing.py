@@ -4,7 +4,7 @@ import pytest
 
 from launcher.inside.safe_train_inside.frameworks.keras import chosen
 from launcher.inside.safe_train_inside.frameworks.keras.recompute.plan import Value, plan
-from launcher.inside.safe_train_inside.protocol import Orders
+from launcher.inside.safe_train_inside.protocol import JobConfig
 
 DEFAULT = [["inference_slices", True], ["recompute", True], ["micro_batches", "double"]]
 
@@ -23,7 +23,7 @@ DEFAULT = [["inference_slices", True], ["recompute", True], ["micro_batches", "d
     ],
 )
 def test_the_order_of_remedies_for_a_batch_of_16(monkeypatch, ladder, fidelity, kind, refused, tried):
-    monkeypatch.setattr(chosen, "orders", Orders(in_place=ladder, fidelity=fidelity))
+    monkeypatch.setattr(chosen, "job_config", JobConfig(in_place=ladder, fidelity=fidelity))
     choice, seen = chosen.Choice(), []
     while choice := chosen.following(choice, kind, 16, True, refused):
         seen.append(f"{choice.slices}{'+' * choice.recompute}")

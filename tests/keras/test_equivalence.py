@@ -32,22 +32,22 @@ SAID = {
 
 
 def verdicts(report):
-    return [note for note in report["notes"] if note["topic"] != "offer"]
+    return [event for event in report["notes"] if event["topic"] != "offer"]
 
 
 def check_slices(name, report):
-    notes, kind = verdicts(report), name.split("_")[0]
-    said = {note["say"] for note in notes if note.get("say")}
+    events, kind = verdicts(report), name.split("_")[0]
+    said = {event["say"] for event in events if event.get("say")}
     assert [SAID.get(name, "nothing") in sentence for sentence in said] == [True] * (name in SAID)
     whole, split = report["largest"]
     if kind == "declined":
-        assert (report["distance"], split, notes[-1]["topic"]) == (0, whole, "declined")
+        assert (report["distance"], split, events[-1]["topic"]) == (0, whole, "declined")
         return
-    assert {note["topic"] for note in notes} == {"applied"}
-    assert notes[0]["fidelity"] == (kind if kind in ("changed", "equivalent") else "exact")
+    assert {event["topic"] for event in events} == {"applied"}
+    assert events[0]["fidelity"] == (kind if kind in ("changed", "equivalent") else "exact")
     if not name.startswith("mirrored"):  # its replicas cannot share a witness
         assert (whole, split) == (BATCH, SLICE)
-    if notes[0]["fidelity"] == "exact" or name == "changed_batch_norm":
+    if events[0]["fidelity"] == "exact" or name == "changed_batch_norm":
         assert report["distance"] < TOLERANCES.get(name, 1e-5)
 
 
@@ -76,7 +76,9 @@ def test_recomputing_gives_the_same_result_in_less_memory(keras, subtests):
     for name, report in recomputed(keras, case_names("deep.py", keras)).items():
         with subtests.test(name):
             is_declined = name.startswith("declined")
-            assert [note["topic"] for note in verdicts(report)] == ["declined" if is_declined else "applied"]
+            assert [event["topic"] for event in verdicts(report)] == [
+                "declined" if is_declined else "applied"
+            ]
             assert report["distance"] < TOLERANCES.get(name, 1e-5)
             assert report["left"][1] < max(report["left"][0], 0) + 1
             if not is_declined and "penalty" not in name:
@@ -86,5 +88,5 @@ def test_recomputing_gives_the_same_result_in_less_memory(keras, subtests):
 def test_recomputing_works_on_the_keras_of_tensorflow_1_15_and_2_0():
     names = ["nested_in_a_sequential", "traced_loop", "eager_loop"]
     for report in recomputed("keras-3", names, python=python_of("tf1")).values():
-        assert [note["topic"] for note in verdicts(report)] == ["applied"]
+        assert [event["topic"] for event in verdicts(report)] == ["applied"]
         assert report["distance"] < 1e-5

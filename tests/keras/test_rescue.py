@@ -59,8 +59,8 @@ def rescued(lab, names, keras="keras-3"):
 
 
 def recoveries(report):
-    assert not [note for note in report["notes"] if note["topic"] == "trouble"]
-    return [note for note in report["notes"] if note.get("in_place")]
+    assert not [event for event in report["notes"] if event["topic"] == "trouble"]
+    return [event for event in report["notes"] if event.get("in_place")]
 
 
 @pytest.mark.parametrize("keras", KERASES)
@@ -69,7 +69,7 @@ def test_with_no_ladder_and_no_restart_it_ends_with_the_unlimited_weights(lab, k
     for name, report in reports.items():
         with subtests.test(name):
             assert report["peak"] >= POOL * 4 / 3
-            assert {note["remedy"] for note in recoveries(report)} == {EXACT[keras][name]}
+            assert {event["remedy"] for event in recoveries(report)} == {EXACT[keras][name]}
             assert report["distance"] < 1e-4
     assert (len(record["attempts"]), record["fidelity"]) == (1, "exact")
 

@@ -122,7 +122,7 @@ def test_fuzz(lab, seed):
         plan = make_plan(ladder, job)
         assert "Error(" not in str((plan.warnings, plan.missing)), (source, job.argv)
         for binding in (each for knob in plan.knobs.values() for each in knob.bindings):
-            for edit in binding.place.write(Launch(job.argv), "4").orders.constants:
+            for edit in binding.place.write(Launch(job.argv), "4").job_config.constants:
                 if "flag" in edit:
                     continue
                 line = source.split("\n")[edit["line"] - 1]

@@ -57,7 +57,7 @@ def test_a_failure_behind_a_shell_is_not_called_finished(lab):
 def test_mixed_settings_come_first_even_if_half_the_sweep_is_older_than_the_report(home):
     member(home, 1, began=3 * DAY, **HALVED)
     member(home, 2), member(home, 3)
-    first, *_, head, one, _, _, note = report().splitlines()
+    first, *_, head, one, _, _, event = report().splitlines()
     assert first == (
         "Sweep fit (jobs 1-3) has mixed settings, so its results are not comparable as they stand. "
         "Jobs 2-3 ran as typed, or with an exact rescue. Job 1 ran with batch_size 16 (changed)."
@@ -71,7 +71,7 @@ def test_mixed_settings_come_first_even_if_half_the_sweep_is_older_than_the_repo
         "20m",
         "batch_size 16",
     ]
-    assert note.startswith("  Job 1: It is not the experiment")
+    assert event.startswith("  Job 1: It is not the experiment")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_retried_job_has_one_row_and_like_failures_one_note(home):
 
 
 @pytest.mark.parametrize(
-    ("notes", "log", "position", "left"),
+    ("events", "log", "position", "left"),
     [
         (
             [{"steps": 100, "total_steps": 400, "epochs": 1, "total_epochs": 4}],
@@ -125,9 +125,9 @@ def test_a_retried_job_has_one_row_and_like_failures_one_note(home):
         ([{"steps": "many", "total_steps": 5}], "epoch 1.5", (None, None, None, None), None),
     ],
 )
-def test_progress_comes_from_the_hooks_or_else_from_the_output(home, notes, log, position, left):
+def test_progress_comes_from_the_hooks_or_else_from_the_output(home, events, log, position, left):
     run, now = make_run(kinds=[None], began=600), time.time()
-    run.attempts[0].notes = [{"topic": "progress", "began": now - 600, "time": now} | each for each in notes]
+    run.attempts[0].notes = [{"topic": "progress", "began": now - 600, "time": now} | each for each in events]
     (shelve(home, run) / "attempt-1.log").write_text(log)
     found = progress_of(run)
     assert (found.epoch, found.total_epochs, found.step, found.total_steps) == position

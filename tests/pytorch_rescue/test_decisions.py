@@ -5,7 +5,7 @@ import types
 
 import pytest
 
-from launcher.inside.safe_train_inside import notes
+from launcher.inside.safe_train_inside import events
 from launcher.inside.safe_train_inside.frameworks.torch import rescue
 from launcher.inside.safe_train_inside.frameworks.torch.rescue import host, risk
 from launcher.inside.safe_train_inside.frameworks.torch.rescue.pace import Pace
@@ -15,11 +15,11 @@ GIB = 2**30
 
 @pytest.mark.parametrize("version", ["1.13.1+cu117", "2.14.0", "3.0.0"])
 def test_an_unknown_release_is_declined(tmp_path, monkeypatch, version):
-    monkeypatch.setattr(notes, "_paths", [lambda: tmp_path / "notes"])
+    monkeypatch.setattr(events, "_paths", [lambda: tmp_path / "notes"])
     rescue._hook(types.SimpleNamespace(__version__=version))
     sent = [json.loads(line) for line in (tmp_path / "notes").read_text().splitlines()]
-    assert [note["remedy"] for note in sent] == ["offload", "recompute", "inference_slices"]
-    assert all(f"this is {version}" in note["refusal"] for note in sent)
+    assert [event["remedy"] for event in sent] == ["offload", "recompute", "inference_slices"]
+    assert all(f"this is {version}" in event["refusal"] for event in sent)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_a_job_that_is_healthy_or_handles_its_own_errors_goes_as_it_would_bare(l
     assert [name for name, case in cases.items() if case.applied or not case.same] == []
     for name in handling:
         assert cases[name].hooked["refusals"] == cases[name].bare["refusals"] > 0
-        assert any("handles its own" in note.get("refusal", "") for note in cases[name].notes)
+        assert any("handles its own" in event.get("refusal", "") for event in cases[name].events)
     assert cases["marked_for_the_compiler"].refusals == {"offload": "", "recompute": ""}
 
 

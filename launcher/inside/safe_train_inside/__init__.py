@@ -2,33 +2,33 @@
 
 import os
 
-from . import notes, protocol
+from . import events, protocol
 from .frameworks import ADAPTERS
 from .imports import before_import
 
-# The orders that need a module from the very start. Each has an `install(orders)`, as an adapter does.
-# The witness comes last, so that it sees the job's own calls before any edit does.
+# The fields that need a module from the very start. Each has an `install`, as an adapter does.
+# The observer comes last, so that it sees the job's own calls before any edit does.
 _EARLY = {
     "constants": "edits.constants",
     "files": "edits.redirect",
     "stand_ins": "frameworks.fraction",
-    "watch": "witness",
+    "watch": "observer",
 }
 
 
 def install() -> None:
-    orders = protocol.read_orders(os.environ[protocol.VARIABLE])
+    job_config = protocol.read_job_config(os.environ[protocol.VARIABLE])
 
     def load(name: str) -> None:
-        with notes.tolerated(f"safe-train's {name} could not be loaded"):
-            __import__(f"{__name__}.{name}", fromlist=["install"]).install(orders)
+        with events.tolerated(f"safe-train's {name} could not be loaded"):
+            __import__(f"{__name__}.{name}", fromlist=["install"]).install(job_config)
 
-    notes.send_to(lambda: orders.notes)
-    for order in vars(orders):
-        if not hasattr(protocol.Orders, order):
-            notes.warn(f"The code inside the job does not know the order `{order}`.")
+    events.send_to(lambda: job_config.events)
+    for order in vars(job_config):
+        if not hasattr(protocol.JobConfig, order):
+            events.warn(f"The code inside the job does not know the order `{order}`.")
     for order, module in _EARLY.items():
-        if getattr(orders, order):
+        if getattr(job_config, order):
             load(module)
     for adapter, libraries in ADAPTERS.items():
         before_import(libraries, lambda name=f"frameworks.{adapter}": load(name))  # type: ignore[misc]

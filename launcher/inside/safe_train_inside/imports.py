@@ -2,7 +2,7 @@
 
 import sys
 
-from . import notes
+from . import events
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _watch(name: str) -> "List[Callable[[Any], None]]":
 
 def _run(hook: "Callable[[Any], None]", module: "Any") -> None:
     name = f"{module.__name__} {vars(module).get('__version__', '')}".strip()
-    with notes.tolerated(f"safe-train could not hook into {name}"):
+    with events.tolerated(f"safe-train could not hook into {name}"):
         hook(module)
 
 

@@ -1,11 +1,10 @@
 """What the launcher and the code inside a job say to each other. Both import this module.
 
-Orders go in through one variable. Notes come out as lines of JSON in one file.
-Importing `json` or `typing` would double the start of a small Python process. So the types are plain classes,
-and JSON goes through the C code beneath `json`.
+The job config goes in through one variable. Events come out as lines of JSON in one file.
+The types are plain classes, since importing `typing` would slow the start of every Python process.
 """
 
-import _json
+import json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ class Message(_Fields):
         vars(self).update(fields)
 
 
-class Orders(Message):
+class JobConfig(Message):
     watch: bool = False  # report what the job does
     # The remedies that may be applied without a restart, in the ladder's order, each as [name, value].
     # A value is True, a number, or "double" for as many as it takes.
@@ -45,48 +44,35 @@ class Orders(Message):
     files: "Sequence[Mapping[str, Any]]" = ()  # edited copies to read in place of config files
     given: "Sequence[Mapping[str, Any]]" = ()  # values to replace at a parser or a loader
     backup: str = ""  # the folder that one attempt leaves its training in for the next
+    resume_after: float = 0  # seconds; a training that would lose less work than this begins again
     backup_every_epoch: bool = False  # the ladder asks for it; otherwise backups go by time
     folder: str = ""  # where the command was typed
     earlier: str = ""  # a JSON file whose `written` has the files of earlier attempts
-    failed_handlers: "Sequence[str]" = ()  # of earlier attempts: see Offer
+    failed_handlers: "Sequence[str]" = ()  # of each Raised that an earlier attempt did not outlive
     stand_ins: "Sequence[str]" = ()  # variables that cap the memory only in case this code does not load
     visible: str = ""  # CUDA_VISIBLE_DEVICES, as the launcher set it
     card_mib: int = 0  # 0 if unknown
-    notes: str = ""  # the file to write them to
+    events: str = ""  # the file to write them to
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
-    def but(self, **changes: "Any") -> "Orders":
-        return Orders(**{**vars(self), **changes})
+    def but(self, **changes: "Any") -> "JobConfig":
+        return JobConfig(**{**vars(self), **changes})
 
 
-class _Decoder:
-    strict, object_hook, object_pairs_hook = True, None, None
-    parse_int, parse_float, parse_constant = int, float, float
+def write_job_config(job_config: JobConfig) -> str:
+    return f"{VERSION} {json.dumps({name: value for name, value in vars(job_config).items() if value})}"
 
 
-def from_json(text: str) -> "Any":
-    return _json.make_scanner(_Decoder)(text, 0)[0]  # type: ignore[arg-type]
-
-
-def _to_json(value: "Any") -> str:
-    encode = _json.make_encoder(None, str, _json.encode_basestring_ascii, None, ":", ",", False, True, True)
-    return "".join(encode(value, 0))
-
-
-def write_orders(orders: Orders) -> str:
-    return f"{VERSION} {_to_json({name: value for name, value in vars(orders).items() if value})}"
-
-
-def read_orders(text: str) -> Orders:
+def read_job_config(text: str) -> JobConfig:
     version, _, fields = text.partition(" ")
     if version != str(VERSION):
         raise ValueError("it was started by another version of safe-train")
-    return Orders(**from_json(fields))
+    return JobConfig(**json.loads(fields))
 
 
-class Note(Message):
+class Event(Message):
     """Its topic is its class's name in small letters."""
 
     process: int = 0
@@ -95,26 +81,26 @@ class Note(Message):
     say: str = ""  # a sentence for the run's summary
 
 
-class Trouble(Note):
+class Trouble(Event):
     """Some of this code failed, and the job went on without it."""
 
 
-class Fraction(Note):
+class Fraction(Event):
     framework: str
 
 
-class Started(Note):
+class Started(Event):
     """A Python process, other than a fork."""
 
     program: str = ""  # its script, where it has one
     parent: int = 0
 
 
-class Ended(Note):
+class Ended(Event):
     """A process has come to its end with no exception. One that was killed says nothing."""
 
 
-class Died(Note):
+class Died(Event):
     """An exception has ended a process."""
 
     program: str = ""
@@ -125,15 +111,15 @@ class Died(Note):
     frames: "Sequence[Sequence[Any]]" = ()  # [file, line, function], the outermost first
 
 
-class Used(Note):
-    """What a process has taken in since its last such note. Libraries' files are left out."""
+class Used(Event):
+    """What a process has taken in since its last such event. Libraries' files are left out."""
 
     modules: "Mapping[str, Optional[int]]" = {}  # each with a checksum of its text
     inputs: "Mapping[str, Optional[int]]" = {}  # small files that it read, likewise
     variables: "Sequence[str]" = ()
 
 
-class Given(Note):
+class Given(Event):
     """What one process was given, and what it gave to its loaders. Each replaces the one before it."""
 
     program: str = ""
@@ -146,13 +132,13 @@ class Given(Note):
     loaders: "Sequence[Mapping[str, Any]]" = ()
 
 
-class Wrote(Note):
+class Wrote(Event):
     path: str  # a file, a folder, or a prefix that ends in *; empty once there are too many to name
     appends: bool = False
     step: int = 0
 
 
-class Reread(Note):
+class Reread(Event):
     """A process has read a file as an earlier attempt left it."""
 
     path: str
@@ -160,7 +146,7 @@ class Reread(Note):
     saved: int = 0  # the step at which it was written, which the launcher adds
 
 
-class Progress(Note):
+class Progress(Event):
     """How far one process has come. Each replaces the one before it."""
 
     framework: str = ""
@@ -174,7 +160,7 @@ class Progress(Note):
     memory: "Sequence[Sequence[int]]" = ()  # [step, bytes held], at steps 1, 2, 4, 8 and so on
 
 
-class Training(Note):
+class Training(Event):
     """What one process's training is like, as far as it has been seen. Each replaces the one before it."""
 
     batch: "Optional[int]" = None  # examples in the first training pass, before any slicing of ours
@@ -187,7 +173,7 @@ class Training(Note):
     evaluation_batch: "Optional[int]" = None  # examples in the latest pass without gradients
 
 
-class Offer(Note):
+class Offer(Event):
     """Whether an adapter could apply a remedy to this job, from the start of the next attempt.
 
     It is sent at the latest as the job runs out of memory. A remedy with no offer is passed over.
@@ -198,11 +184,10 @@ class Offer(Note):
     fidelity: str = "exact"
     most: "Optional[int]" = None  # for a count, the highest that makes sense
     now: "Optional[float]" = None  # for a share of the card, what the job has without it
-    failed_handler: str = ""  # where the script caught its lack of memory, and then died all the same
 
 
-class Applied(Note):
-    """A remedy is at work. Without this note, one that was ordered counts as not seen."""
+class Applied(Event):
+    """A remedy is at work. Without this event, one that was ordered counts as not seen."""
 
     remedy: str
     value: "Any" = True  # as a ladder would give it
@@ -213,7 +198,7 @@ class Applied(Note):
     batch: "Optional[int]" = None  # the examples that it was applied to
 
 
-class Declined(Note):
+class Declined(Event):
     """A remedy that was ordered does nothing here."""
 
     remedy: str = "micro_batches"  # the only one in records that name none
@@ -221,7 +206,32 @@ class Declined(Note):
     phase: "Optional[str]" = None
 
 
-class Resumed(Note):
+class Unavailable(Event):
+    """A feature cannot be had in this job, as when a library has renamed something that it needs."""
+
+    feature: str
+    text: str  # why, as the end of a sentence
+
+
+class Raised(Event):
+    """The framework has raised a lack of memory at the job. Each replaces the one before it of its place."""
+
+    place: str  # the job's own line, as `FILE, line N`
+    handler: str = ""  # where the job catches it, likewise
+    count: int = 1
+    step: int = 0  # the updates so far, at the latest of them
+    message: str = ""
+
+
+class Spilling(Event):
+    """A PyTorch process goes on using the host's memory on every step, and nothing faster is left to try."""
+
+    size: int  # bytes; 0 takes back an earlier one
+    step: int = 0
+    step_before: "Optional[float]" = None  # the seconds that a step took before the first spill
+
+
+class Resumed(Event):
     """Training goes on from what an earlier attempt left."""
 
     fidelity: str = "exact"
@@ -231,11 +241,11 @@ class Resumed(Note):
     files: "Sequence[str]" = ()  # the job's own files or folders that were loaded for it
 
 
-class Backup(Note):
+class Backup(Event):
     epoch: "Optional[int]" = None
 
 
-class Cards(Note):
+class Cards(Event):
     """The cards as one process sees them. Each replaces the one before it."""
 
     visible: "Optional[str]" = None  # CUDA_VISIBLE_DEVICES
@@ -245,14 +255,15 @@ class Cards(Note):
     used: "Sequence[str]" = ()  # of those, the ones that it has opened
 
 
-_TOPICS = {topic.__name__.lower(): topic for topic in Note.__subclasses__()}
+_TOPICS = {topic.__name__.lower(): topic for topic in Event.__subclasses__()}
 
 
-def write_note(note: Note) -> bytes:
-    return _to_json({**vars(note), "topic": type(note).__name__.lower()}).encode() + b"\n"
+def write_event(event: Event) -> bytes:
+    fields = {**vars(event), "topic": type(event).__name__.lower()}
+    return json.dumps(fields, default=str, skipkeys=True).encode() + b"\n"
 
 
-def read_note(fields: "Mapping[str, Any]") -> Note:
+def read_event(fields: "Mapping[str, Any]") -> Event:
     if fields.get("topic") == "split":  # as older records have it
         return Applied(**{**fields, "remedy": "micro_batches"})
-    return _TOPICS.get(fields.get("topic", ""), Note)(**fields)
+    return _TOPICS.get(fields.get("topic", ""), Event)(**fields)

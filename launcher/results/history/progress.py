@@ -41,7 +41,7 @@ def progress_of(run: Run) -> Progress | None:
     attempt = run.attempts[-1]
     head, tail, written = _read_log(run.id, attempt.number)
     progress = Progress()
-    with suppress(TypeError, ValueError):  # notes are the job's word
+    with suppress(TypeError, ValueError):  # events are the job's word
         progress = _reported(attempt)
     if not progress.total_steps and not progress.total_epochs:
         _add_printed(progress, head, tail, moment(attempt.started), written)
@@ -51,20 +51,22 @@ def progress_of(run: Run) -> Progress | None:
 
 
 def _reported(attempt: Attempt) -> Progress:
-    note = max(attempt.noted(protocol.Progress), key=lambda n: (not n.trained, n.steps), default=None)
-    if note is None:
+    event = max(attempt.events(protocol.Progress), key=lambda n: (not n.trained, n.steps), default=None)
+    if event is None:
         return Progress()
-    progress = Progress(note.phase, step=note.steps or None)
-    if note.trained:  # its totals are those of a training that is over
+    progress = Progress(event.phase, step=event.steps or None)
+    if event.trained:  # its totals are those of a training that is over
         return progress
-    progress.total_steps, progress.total_epochs = note.total_steps, note.total_epochs
-    if note.epochs is not None and (note.steps or note.epochs):
-        progress.epoch = min(note.epochs + 1, note.total_epochs or note.epochs + 1)
-    resumed = next(iter(attempt.noted(protocol.Resumed)), protocol.Resumed())
-    if note.began and note.total_steps:
-        progress.ends = _end(note.began, note.time, resumed.step or 0, note.steps, note.total_steps)
-    elif note.began and note.total_epochs:
-        progress.ends = _end(note.began, note.time, resumed.epoch or 0, note.epochs or 0, note.total_epochs)
+    progress.total_steps, progress.total_epochs = event.total_steps, event.total_epochs
+    if event.epochs is not None and (event.steps or event.epochs):
+        progress.epoch = min(event.epochs + 1, event.total_epochs or event.epochs + 1)
+    resumed = next(iter(attempt.events(protocol.Resumed)), protocol.Resumed())
+    if event.began and event.total_steps:
+        progress.ends = _end(event.began, event.time, resumed.step or 0, event.steps, event.total_steps)
+    elif event.began and event.total_epochs:
+        progress.ends = _end(
+            event.began, event.time, resumed.epoch or 0, event.epochs or 0, event.total_epochs
+        )
     return progress
 
 

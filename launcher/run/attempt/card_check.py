@@ -48,7 +48,7 @@ class CardCheck:
         self._other_framework: bool | None = None
 
     def look(self, news: bool) -> None:
-        """`news` says that the job has sent notes."""
+        """`news` says that the job has sent events."""
         now = time.monotonic()
         self._news |= news
         slow = now - self._start > _BRISK_FOR and not self._news
@@ -58,14 +58,14 @@ class CardCheck:
             return
         if not self._over:
             # A process with no framework may well have no use for the cards that it names.
-            self._correct([note for note in self._attempt.noted(Cards) if note.frameworks or note.seen])
+            self._correct([event for event in self._attempt.events(Cards) if event.frameworks or event.seen])
 
     def finish(self) -> None:
         """Once the command has exited."""
-        notes = self._attempt.noted(Cards)
-        telling = [note for note in notes if note.frameworks or note.seen]
+        events = self._attempt.events(Cards)
+        telling = [event for event in events if event.frameworks or event.seen]
         if not self._over:
-            self._correct(telling if telling or self._holders else notes, ended=True)
+            self._correct(telling if telling or self._holders else events, ended=True)
 
     def _read(self) -> None:
         self._read_at, self._news, self._opened, self._in_use = time.monotonic(), False, set(), set()
@@ -78,12 +78,12 @@ class CardCheck:
                 self._in_use.add(card.key)
         self._stirred |= bool(self._in_use)
 
-    def _correct(self, notes: Sequence[Cards], ended: bool = False) -> None:
+    def _correct(self, events: Sequence[Cards], ended: bool = False) -> None:
         if not self._cards:
             return
         if self._reservation.request.allotted:  # a scheduler numbers the cards anew for each step and machine
-            notes = [note for note in notes if note.seen]
-        use, held = use_of(self._cards, self._holders, notes, self._given), set(self._held)
+            events = [event for event in events if event.seen]
+        use, held = use_of(self._cards, self._holders, events, self._given), set(self._held)
         strayed = has_strayed(use, held, self._shown) and (ended or not use.as_given)
         if strayed:
             wanted = use.opened | use.picked
@@ -133,12 +133,12 @@ class CardCheck:
 
         `alarm` says that the output holds a failure. The attempt may then be made again.
         """
-        if self._attempt.noted(Died) or (alarm and not self._attempt.recoveries):
+        if self._attempt.events(Died) or (alarm and not self._attempt.recoveries):
             return
         reservation, now = self._reservation, time.monotonic()
         if self._cards and self._read_at < now - 1:
             self._read()
-        may_train = any(note.frameworks and note.process in pids for note in self._attempt.noted(Cards))
+        may_train = any(event.frameworks and event.process in pids for event in self._attempt.events(Cards))
         if not self._over:
             self.finish()
             self._over, self._needed_at = True, now
@@ -155,8 +155,8 @@ class CardCheck:
 
     def is_on_cpu(self, notice: str, ended: bool = False) -> bool:
         """Whether a framework's notice that it will not use the GPU is true of the job."""
-        notes = self._attempt.noted(Cards)
-        if not self._held or self._stirred or any(note.used for note in notes):
+        events = self._attempt.events(Cards)
+        if not self._held or self._stirred or any(event.used for event in events):
             return False
         if ended or self._attempt.steps or not _TENSORFLOWS.search(notice):
             return True
@@ -164,7 +164,7 @@ class CardCheck:
         sources = self._setup.plan.sources
         if self._other_framework is None:
             self._other_framework = any(_OTHER_FRAMEWORK.search(read_start(path)) for path in sources)
-        if self._other_framework or any("torch" in note.frameworks for note in notes):
+        if self._other_framework or any("torch" in event.frameworks for event in events):
             return False
         return bool(self._attempt.watched or sources) or time.monotonic() - self._start > _UNSEEN_PATIENCE
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from launcher.command.containers import variables
 from launcher.gpus.cards import Card
 from launcher.gpus.visible import GROWTH, ORDER, VISIBLE
-from launcher.inside.safe_train_inside.protocol import VARIABLE, write_orders
+from launcher.inside.safe_train_inside.protocol import VARIABLE, write_job_config
 from launcher.model.job import Launch
 from launcher.model.ladder import MEMORY_FRACTION
 from launcher.units import MIB
@@ -31,7 +31,7 @@ def attempt_environment(
     number: int,
     visible: str | None,
     cards: Sequence[Card],
-    notes: Path | None = None,
+    events: Path | None = None,
 ) -> dict[str, str]:
     env = with_defaults(inherited)
     if cards:
@@ -40,14 +40,16 @@ def attempt_environment(
         env[VISIBLE] = visible
         env |= variables(launch.argv, {name: env[name] for name in (VISIBLE, ORDER) if name in env})
     env |= {"SAFE_TRAIN_RUN": run_id, "SAFE_TRAIN_ATTEMPT": str(number), **launch.env}
-    if orders := launch.orders:
-        if fraction := orders.settings.get(MEMORY_FRACTION):
+    if job_config := launch.job_config:
+        if fraction := job_config.settings.get(MEMORY_FRACTION):
             stand_ins = _fraction_variables(fraction, cards, env)
             env |= stand_ins
-            orders = orders.but(stand_ins=list(stand_ins))
+            job_config = job_config.but(stand_ins=list(stand_ins))
         smallest = min((card.total or 0 for card in cards), default=0)
-        orders = orders.but(card_mib=smallest // MIB)
-        env[VARIABLE] = write_orders(orders.but(notes=str(notes or ""), visible=env.get(VISIBLE, "")))
+        job_config = job_config.but(card_mib=smallest // MIB)
+        env[VARIABLE] = write_job_config(
+            job_config.but(events=str(events or ""), visible=env.get(VISIBLE, ""))
+        )
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE), env.get("PYTHONPATH")]))
     return env
 

@@ -8,27 +8,27 @@ from launcher.diagnosis.verdict import Circumstances
 from launcher.inside.safe_train_inside.protocol import Died
 from launcher.model.failure import Kind, Signature
 from launcher.model.run import Attempt
-from launcher.run.attempt.notes import NoteReader
+from launcher.run.attempt.events import EventReader
 
 
 class Inside:
     def __init__(
-        self, attempt: Attempt, notes: NoteReader, signatures: Callable[[], Sequence[Signature]]
+        self, attempt: Attempt, events: EventReader, signatures: Callable[[], Sequence[Signature]]
     ) -> None:
-        self._attempt, self._notes, self._signatures = attempt, notes, signatures
+        self._attempt, self._events, self._signatures = attempt, events, signatures
         self._work = 0
         self._judged: set[int] = set()
         self._rank_died = False
 
     def worked(self) -> bool:
         """Whether it has made steps or written files since the last call."""
-        before, self._work = self._work, self._notes.work
+        before, self._work = self._work, self._events.work
         self._rank_died &= self._work == before
         return self._work > before
 
     def alarming(self, suspicion: Hit | None) -> bool:
         """Whether the job may be stuck after a failure. `suspicion` is what its output shows."""
-        for death in self._attempt.noted(Died):
+        for death in self._attempt.events(Died):
             if death.rank is not None and death.process not in self._judged:
                 self._judged.add(death.process)
                 self._rank_died |= cause_of(death, self._signatures(), Circumstances(1)).kind.retryable
@@ -39,4 +39,4 @@ class Inside:
         return not (may_be_caught and is_unhurt(self._attempt))
 
     def recovered(self) -> bool:
-        return bool(self._attempt.recoveries) and not self._attempt.noted(Died)
+        return bool(self._attempt.recoveries) and not self._attempt.events(Died)

@@ -33,8 +33,8 @@ def files_read(attempts: Sequence[Attempt]) -> set[str] | None:
     """The real paths that the job's own Python was seen to read. None if nothing could be seen."""
     if all(each.watched is None for each in attempts):
         return None
-    used = [note for each in attempts for note in each.noted(Used)]
-    return {os.path.realpath(path) for note in used for path in (*note.inputs, *note.modules)}
+    used = [event for each in attempts for event in each.events(Used)]
+    return {os.path.realpath(path) for event in used for path in (*event.inputs, *event.modules)}
 
 
 class Tracer:
@@ -44,27 +44,27 @@ class Tracer:
         self._folder, self._state = os.path.join(folder, ""), os.path.join(home(), "")
         self._sources = traces.sources[str(attempt)] = {os.path.abspath(p): checksum(p) for p in known}
 
-    def used(self, note: Used) -> None:
-        inputs = {path: each for path, each in note.inputs.items() if path.startswith(self._folder)}
-        for path, each in {**inputs, **note.modules}.items():
+    def used(self, event: Used) -> None:
+        inputs = {path: each for path, each in event.inputs.items() if path.startswith(self._folder)}
+        for path, each in {**inputs, **event.modules}.items():
             if len(self._sources) < _MOST_FILES and self._matters(path):
                 self._sources.setdefault(path, each)
-        self._traces.variables = sorted({*self._traces.variables, *note.variables})[:_MOST_FILES]
+        self._traces.variables = sorted({*self._traces.variables, *event.variables})[:_MOST_FILES]
 
-    def wrote(self, note: Wrote) -> bool:
+    def wrote(self, event: Wrote) -> bool:
         """Whether it is a sign of work. A tracker goes on writing beside a job that hangs."""
         written = self._traces.written
-        if not note.path or (note.path not in written and len(written) >= _MOST_FILES):
+        if not event.path or (event.path not in written and len(written) >= _MOST_FILES):
             self._traces.overflowed = True
-        elif self._matters(note.path):
-            entry = written.setdefault(note.path, Written())
-            entry.step = note.step
+        elif self._matters(event.path):
+            entry = written.setdefault(event.path, Written())
+            entry.step = event.step
             if self._attempt not in entry.attempts:
                 entry.attempts.append(self._attempt)
-                entry.appended += [self._attempt] * note.appends
-            elif not note.appends and self._attempt in entry.appended:
+                entry.appended += [self._attempt] * event.appends
+            elif not event.appends and self._attempt in entry.appended:
                 entry.appended.remove(self._attempt)
-        return "wandb" not in note.path
+        return "wandb" not in event.path
 
     def left_at(self, path: str) -> int | None:
         """The step at which an earlier attempt wrote the file. None if this one has written it since."""

@@ -21,7 +21,7 @@ def refusal(attempt: Attempt) -> str:
     """The error with which a retry refused to start, if it did."""
     if attempt.number == 1 or attempt.kind is not Kind.OTHER or attempt.steps:
         return ""
-    errors = (f"{each.error}: {each.message}" for each in attempt.noted(Died))
+    errors = (f"{each.error}: {each.message}" for each in attempt.events(Died))
     return next(filter(_REFUSAL.search, errors), "")
 
 

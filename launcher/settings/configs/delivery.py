@@ -30,7 +30,7 @@ def deliver(
     by_file: dict[str, list[FileEdit]] = {}
     for edit in launch.edits:
         by_file.setdefault(os.path.realpath(edit.path), []).append(edit)
-    folder, argv, orders, redirect = _current_folder(), list(launch.argv), [], False
+    folder, argv, job_config, redirect = _current_folder(), list(launch.argv), [], False
     for real, edits in by_file.items():
         named = [each for each in mentions(launch.argv, folder) if os.path.realpath(each.path) == real]
         original = named[0].path if named else edits[0].path
@@ -38,13 +38,15 @@ def deliver(
         if keep:
             keeping.guard(original, copy, keep, remark, cleanup)
         names = sorted({os.path.basename(path) for path in (real, original, edits[0].path)})
-        orders.append({"original": real, "names": names, "modified": modified, "copy": str(copy)})
+        job_config.append({"original": real, "names": names, "modified": modified, "copy": str(copy)})
         if not named or _keeps_its_name(launch, folder, original, copy, read):
             redirect = True
             continue
         for mention in named:
             argv[mention.index] = _word(mention, copy)
-    return launch._replace(argv=tuple(argv), orders=launch.orders.but(files=orders * redirect), edits=())
+    return launch._replace(
+        argv=tuple(argv), job_config=launch.job_config.but(files=job_config * redirect), edits=()
+    )
 
 
 def _current_folder() -> Path:
@@ -84,7 +86,7 @@ def _keeps_its_name(
     if read is not None:
         return os.path.realpath(original) in read
     awkward = copy.parent != original.parent or original.is_symlink()
-    return bool(program.script) and not program.sealed and (launch.orders.watch or awkward)
+    return bool(program.script) and not program.sealed and (launch.job_config.watch or awkward)
 
 
 def _word(mention: Mention, copy: Path) -> str:

@@ -10,7 +10,7 @@ import sys
 import tensorflow as tf
 from measuring import distance, measured, notes_sent
 from safe_train_inside.frameworks.keras import install, journal, recompute
-from safe_train_inside.protocol import Orders
+from safe_train_inside.protocol import JobConfig
 
 cases = importlib.import_module(sys.argv[1])
 chosen = {name: cases.CASES[name] for name in sys.argv[3:] or cases.CASES}
@@ -26,7 +26,7 @@ def run(case):
 
 bare = {name: run(case) for name, case in chosen.items()}
 sent = notes_sent()
-install(Orders(settings=json.loads(sys.argv[2])))
+install(JobConfig(settings=json.loads(sys.argv[2])))
 for name, case in chosen.items():
     for memory in (sent, journal._latest, recompute._helps):  # as if each case had a process of its own
         memory.clear()

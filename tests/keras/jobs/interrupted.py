@@ -17,10 +17,10 @@ from unittest import mock
 
 import numpy as np
 import tensorflow as tf
-from safe_train_inside import notes
+from safe_train_inside import events
 from safe_train_inside.frameworks.keras import install
 from safe_train_inside.frameworks.keras.backup import fit, schedule, store
-from safe_train_inside.protocol import Orders, Resumed
+from safe_train_inside.protocol import JobConfig, Resumed
 
 keras = tf.keras
 layers, callbacks = keras.layers, keras.callbacks
@@ -339,7 +339,7 @@ def run(script, attempt):
     fit.stage.at_next_update.clear()
     schedule._Process.spare = 0.05
     store.MOST_BYTES = 1 << 30
-    notes._said.clear()
+    events._said.clear()
     with contextlib.suppress(Crash):
         return np.concatenate([np.ravel(each) for each in tf.nest.flatten(script(attempt))])
 
@@ -354,12 +354,12 @@ chosen = {name: each for name, each in CASES.items() if name in sys.argv[1:] or 
 with tempfile.TemporaryDirectory() as ROOT:
     STORE = os.path.join(ROOT, "store")
     whole = {name: run(script, start(name, 0)) for name, (script, *_) in chosen.items()}
-    orders, sent = Orders(watch=True, backup=STORE, backup_every_epoch=True), []
-    install(orders)
-    notes.send = sent.append
+    job_config, sent = JobConfig(watch=True, backup=STORE, backup_every_epoch=True), []
+    install(job_config)
+    events.send = sent.append
     schedule._SHARE = 1e6
-    for name, (script, crash_at, unasked, schedule.PAUSE, orders.fidelity) in chosen.items():
-        orders.backup_every_epoch = not unasked
+    for name, (script, crash_at, unasked, schedule.PAUSE, job_config.fidelity) in chosen.items():
+        job_config.backup_every_epoch = not unasked
         sent.clear()
         attempts = [start(name, 1, crash_at), start(name, 2)]
         said = io.StringIO()
@@ -371,7 +371,7 @@ with tempfile.TemporaryDirectory() as ROOT:
             "case": name,
             "epochs": [attempt.epochs for attempt in attempts],
             "distance": float(np.abs(results[1] - whole[name]).max()) if same else None,
-            "fidelities": [note.fidelity for note in sent if isinstance(note, Resumed)],
+            "fidelities": [event.fidelity for event in sent if isinstance(event, Resumed)],
             "said": [line for line in said.getvalue().splitlines() if line.startswith("safe-train")],
         }
         print(json.dumps(report), flush=True)

@@ -48,14 +48,14 @@ def distance(one, other):
 
 
 def notes_sent():
-    """A list that gets each note about a remedy."""
-    sent, notes = [], sys.modules["safe_train_inside.notes"]
-    send = notes.send
+    """A list that gets each event about a remedy."""
+    sent, events = [], sys.modules["safe_train_inside.events"]
+    send = events.send
 
-    def spy(note):
-        if hasattr(note, "remedy") or type(note).__name__ == "Trouble":
-            sent.append({**vars(note), "topic": type(note).__name__.lower()})
-        send(note)
+    def spy(event):
+        if hasattr(event, "remedy") or type(event).__name__ == "Trouble":
+            sent.append({**vars(event), "topic": type(event).__name__.lower()})
+        send(event)
 
-    notes.send = spy
+    events.send = spy
     return sent

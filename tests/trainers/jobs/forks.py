@@ -14,8 +14,8 @@ import torch._dynamo
 FULL = "CUDA out of memory. Tried to allocate 2.00 GiB"
 
 
-def attempt(work, *, number=1, env=None, ranks=1, **orders):
-    """What `work` returned in the first rank, or None if it ran out of memory; and the notes."""
+def attempt(work, *, number=1, env=None, ranks=1, **job_config):
+    """What `work` returned in the first rank, or None if it ran out of memory; and the events."""
     for name in ("result", "notes", "meeting"):
         Path(name).unlink(missing_ok=True)
     gc.freeze()  # the libraries collect garbage, which would go through every module
@@ -24,26 +24,26 @@ def attempt(work, *, number=1, env=None, ranks=1, **orders):
         children.append(os.fork())
         if not children[-1]:
             os.environ.update(env or {}, SAFE_TRAIN_ATTEMPT=str(number))
-            os._exit(_child(work, orders, rank, ranks))
+            os._exit(_child(work, job_config, rank, ranks))
     assert [os.waitpid(child, 0)[1] for child in children] == [0] * ranks
-    notes = [*map(json.loads, Path("notes").read_text().splitlines())] if orders else []
-    assert not [note for note in notes if note["topic"] == "trouble"], notes
-    return pickle.loads(Path("result").read_bytes()), notes
+    events = [*map(json.loads, Path("notes").read_text().splitlines())] if job_config else []
+    assert not [event for event in events if event["topic"] == "trouble"], events
+    return pickle.loads(Path("result").read_bytes()), events
 
 
-def _child(work, orders, rank, ranks):
+def _child(work, job_config, rank, ranks):
     if ranks > 1:
         os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
         os.environ.update(WORLD_SIZE=str(ranks), LOCAL_WORLD_SIZE=str(ranks), TORCHELASTIC_RUN_ID="test")
         meeting = f"file://{os.path.abspath('meeting')}"
         torch.distributed.init_process_group("gloo", meeting, rank=rank, world_size=ranks)
-    if orders:
+    if job_config:
         sys.path.insert(0, str(Path(__file__).parents[3] / "launcher" / "inside"))
         import safe_train_inside
-        from safe_train_inside.protocol import VARIABLE, Orders, write_orders
+        from safe_train_inside.protocol import VARIABLE, JobConfig, write_job_config
 
-        places = {"notes": os.path.abspath("notes"), "backup": os.path.abspath("backup")}
-        os.environ[VARIABLE] = write_orders(Orders(**places | orders))
+        places = {"events": os.path.abspath("notes"), "backup": os.path.abspath("backup")}
+        os.environ[VARIABLE] = write_job_config(JobConfig(**places | job_config))
         safe_train_inside.install()
     try:
         result = work()
@@ -65,16 +65,16 @@ def distance(first, second):
     return float((first - second).abs().max())
 
 
-def noted(notes, topic, remedy=None):
+def events(events, topic, remedy=None):
     """The last one."""
-    return next((n for n in reversed(notes) if n["topic"] == topic and n.get("remedy") == remedy), {})
+    return next((n for n in reversed(events) if n["topic"] == topic and n.get("remedy") == remedy), {})
 
 
 def sliced(work, slices=3, **options):
     """How a training in slices differs from the plain one, and what was said of it."""
     plain, _ = attempt(work, ranks=options.get("ranks", 1))
-    cut, notes = attempt(work, watch=True, settings={"micro_batches": slices}, **options)
-    applied, declined = (noted(notes, topic, "micro_batches") for topic in ("applied", "declined"))
+    cut, events = attempt(work, watch=True, settings={"micro_batches": slices}, **options)
+    applied, declined = (events(events, topic, "micro_batches") for topic in ("applied", "declined"))
     return {
         "same": distance(plain["weights"], cut["weights"]) < 1e-5,
         "logs": len(plain["logs"]) == len(cut["logs"]) and torch.allclose(plain["logs"], cut["logs"], 1e-4),
@@ -82,7 +82,7 @@ def sliced(work, slices=3, **options):
         "fidelity": applied.get("fidelity"),
         "say": applied.get("say") or declined.get("text"),
         "largest": cut["largest"],
-        "seen": [noted(notes, "training").get(key) for key in ("batch", "passes")],
+        "seen": [events(events, "training").get(key) for key in ("batch", "passes")],
     }
 
 
@@ -95,14 +95,14 @@ def resumed(work, dies_at, then=None, between=None, **options):
     assert attempt(lambda: work(dies_at=dies_at), watch=True, ranks=ranks)[0] is None
     if between:
         between()
-    again, notes = attempt(lambda: work(**then or {}), number=2, watch=True, **options)
-    note = noted(notes, "resumed")
+    again, events = attempt(lambda: work(**then or {}), number=2, watch=True, **options)
+    event = events(events, "resumed")
     return {
         "same": distance(plain["weights"], again["weights"]) == 0,
         "steps": again["steps"],
-        "from": note.get("step"),
-        "fidelity": note.get("fidelity"),
-        "say": note.get("say"),
+        "from": event.get("step"),
+        "fidelity": event.get("fidelity"),
+        "say": event.get("say"),
         **again.get("more", {}),
     }
 
@@ -115,8 +115,8 @@ def healthy(work):
         ["recompute", True],
         ["micro_batches", "double"],
     ]
-    watched, notes = attempt(work, watch=True, in_place=remedies)
-    return {"same": distance(bare["weights"], watched["weights"]) == 0, **noted(notes, "progress")}
+    watched, events = attempt(work, watch=True, in_place=remedies)
+    return {"same": distance(bare["weights"], watched["weights"]) == 0, **events(events, "progress")}
 
 
 def main(cases):

@@ -6,7 +6,7 @@ from functools import partial
 
 import lightning.pytorch as pl
 import torch
-from forks import FULL, attempt, healthy, main, noted, resumed, sliced, weights
+from forks import FULL, attempt, healthy, main, resumed, sliced, weights
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch import nn
 from torch.nn.functional import cross_entropy
@@ -115,8 +115,8 @@ def train(loss="mean", layer=nn.Tanh, dies_at=None, interval="step", batch=8, lo
 
 
 def offer(**options):
-    _, notes = attempt(partial(train, dies_at=0, **options), watch=True)
-    return noted(notes, "offer", "micro_batches")
+    _, events = attempt(partial(train, dies_at=0, **options), watch=True)
+    return events(events, "offer", "micro_batches")
 
 
 def saving(*callbacks, **options):

@@ -9,7 +9,7 @@ from unittest import mock
 
 import torch
 import transformers as hf
-from forks import FULL, attempt, healthy, main, noted, resumed, sliced, weights
+from forks import FULL, attempt, healthy, main, resumed, sliced, weights
 from transformers import Trainer
 
 SMALL = {"vocab_size": 30, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -112,8 +112,8 @@ def train(kind=Classifier, trainer=Trainer, dropout=0.0, dies_at=None, callbacks
 
 
 def offer(**options):
-    _, notes = attempt(partial(train, **options), watch=True)
-    return noted(notes, "offer", "micro_batches")
+    _, events = attempt(partial(train, **options), watch=True)
+    return events(events, "offer", "micro_batches")
 
 
 def deepspeed_config():

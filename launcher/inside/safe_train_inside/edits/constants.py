@@ -8,17 +8,17 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 from typing import Any, Dict, List, Mapping, Optional, Sequence
 
-from .. import notes
+from .. import events
 from ..imports import after_import
 from ..patching import patch
-from ..protocol import Orders
+from ..protocol import JobConfig
 from . import arguments, main_script
 
 Edit = Mapping[str, Any]
 
 
-def install(orders: Orders) -> None:
-    sources = _Sources(orders.constants)
+def install(job_config: JobConfig) -> None:
+    sources = _Sources(job_config.constants)
     _hook_imports(sources)
     main_script.intercept(sources.code, sources.prepare)
     after_import("runpy", lambda runpy: _hook_run_path(runpy, sources))
@@ -67,7 +67,9 @@ def _edited(text: str, edits: List[Edit]) -> str:
         if start is not None and text.startswith(edit["old"], start):
             spans[start] = edit
         else:
-            notes.warn(f"{edit['path']} was edited during the run, so line {edit['line']} was left as it is.")
+            events.warn(
+                f"{edit['path']} was edited during the run, so line {edit['line']} was left as it is."
+            )
     for start in sorted(spans, reverse=True):
         text = text[:start] + spans[start]["new"] + text[start + len(spans[start]["old"]) :]
     return text

@@ -9,14 +9,14 @@ import os
 from importlib.machinery import SourceFileLoader
 from typing import Any, Mapping, Optional, Sequence
 
-from .. import notes
+from .. import events
 from ..imports import after_import
 from ..patching import patch, patch_open
-from ..protocol import Orders
+from ..protocol import JobConfig
 
 
-def install(orders: Orders) -> None:
-    files = _Files(orders.files)
+def install(job_config: JobConfig) -> None:
+    files = _Files(job_config.files)
     _hook_open(files)
     _hook_imports(files)
     for package in ("tensorflow", "tensorflow_core"):
@@ -24,9 +24,9 @@ def install(orders: Orders) -> None:
 
 
 class _Files:
-    def __init__(self, orders: Sequence[Mapping[str, Any]]) -> None:
-        self._orders = {os.path.normcase(order["original"]): order for order in orders}
-        self._names = {os.path.normcase(name) for order in orders for name in order["names"]}
+    def __init__(self, job_config: Sequence[Mapping[str, Any]]) -> None:
+        self._orders = {os.path.normcase(order["original"]): order for order in job_config}
+        self._names = {os.path.normcase(name) for order in job_config for name in order["names"]}
 
     def copy_of(self, file: Any, mode: Any = "r") -> Optional[str]:
         """The path to read in its place, if there is one."""
@@ -41,11 +41,11 @@ class _Files:
         except (KeyError, OSError, TypeError, ValueError):
             return None
         if writes:
-            notes.warn(
+            events.warn(
                 f"The job itself writes to {order['original']}, so a changed setting may end up in it."
             )
         elif not unchanged:
-            notes.warn(f"{order['original']} was changed during the attempt, and is read as it now is.")
+            events.warn(f"{order['original']} was changed during the attempt, and is read as it now is.")
         elif os.path.exists(order["copy"]):
             return str(order["copy"])
         return None

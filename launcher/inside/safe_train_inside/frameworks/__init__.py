@@ -4,7 +4,7 @@ ADAPTERS = {
     "tensorflow": ("tensorflow",),
     "keras": ("keras", "tf_keras", "tensorflow"),
     "torch": ("torch",),
-    "torch.watch": ("torch",),
+    "torch.observer": ("torch",),
     "torch.rescue": ("torch",),
     "torch.segments": ("torch",),
     "transformers": ("transformers",),

@@ -5,10 +5,10 @@ import inspect
 import os
 from typing import Any, Callable, Dict, NamedTuple
 
-from .. import notes
+from .. import events
 from ..imports import after_import
 from ..patching import patch
-from ..protocol import Orders
+from ..protocol import JobConfig
 
 
 class Cap(NamedTuple):
@@ -18,18 +18,18 @@ class Cap(NamedTuple):
     def over(self, own: float) -> float:
         """A fraction above 1 asks for unified memory, which a cap would turn off."""
         if own > 1:
-            notes.warn(f"The job keeps its own memory fraction of {own:g}, which means unified memory.")
+            events.warn(f"The job keeps its own memory fraction of {own:g}, which means unified memory.")
         return own if own > 1 else min(own, self.fraction)
 
 
-def install(orders: Orders) -> None:
-    for name in orders.stand_ins:
+def install(job_config: JobConfig) -> None:
+    for name in job_config.stand_ins:
         os.environ.pop(name, None)
 
 
-def install_cap(orders: Orders, hooks: Dict[str, Callable[[Cap, Any], None]]) -> None:
-    if "memory_fraction" in orders.settings:
-        cap = Cap(orders.settings["memory_fraction"], orders.card_mib)
+def install_cap(job_config: JobConfig, hooks: Dict[str, Callable[[Cap, Any], None]]) -> None:
+    if "memory_fraction" in job_config.settings:
+        cap = Cap(job_config.settings["memory_fraction"], job_config.card_mib)
         for module, hook in hooks.items():
             after_import(module, functools.partial(hook, cap))
 

@@ -4,8 +4,8 @@ import os
 import sys
 from typing import Iterator, Optional
 
-from .. import notes
-from ..protocol import Applied, Declined, Offer, Orders
+from .. import events
+from ..protocol import Applied, Declined, JobConfig, Offer
 
 NAME = "unified_memory"
 # The job has yet to load its data, and others need memory too.
@@ -19,11 +19,11 @@ _GROUPS = {
 
 
 class Paging:
-    def __init__(self, orders: Orders) -> None:
-        self._orders = orders
+    def __init__(self, job_config: JobConfig) -> None:
+        self._orders = job_config
         # A fraction leaves cuDNN the room that it was seen to need, and paging would take that away.
-        self._asked = 0 if "memory_fraction" in orders.settings else orders.settings.get(NAME, 0)
-        self.is_wanted = bool(orders.card_mib and (orders.watch or self._asked))
+        self._asked = 0 if "memory_fraction" in job_config.settings else job_config.settings.get(NAME, 0)
+        self.is_wanted = bool(job_config.card_mib and (job_config.watch or self._asked))
         self._most: Optional[float] = None
         self._said = ""
 
@@ -39,12 +39,12 @@ class Paging:
         times = 0 if refusal else min(self._asked, int(self._most * 100) / 100)
         if self._said != f"{times} {refusal}":
             self._said = f"{times} {refusal}"
-            notes.send(Offer(remedy=NAME, refusal=refusal))
+            events.send(Offer(remedy=NAME, refusal=refusal))
             if times:
                 say = f"The job could use {times:g} times the card's memory, by slow paging to the host."
-                notes.send(Applied(remedy=NAME, value=times, say=say))
+                events.send(Applied(remedy=NAME, value=times, say=say))
             elif self._asked:
-                notes.send(Declined(remedy=NAME, text=refusal))
+                events.send(Declined(remedy=NAME, text=refusal))
         return times
 
 

@@ -1,9 +1,9 @@
 """JAX. Its steps are plain functions, so it shows no progress."""
 
-from ...protocol import Orders
+from ...protocol import JobConfig
 from . import fraction, pool
 
 
-def install(orders: Orders) -> None:
-    fraction.install(orders)
-    pool.install(orders)  # on top, so that a cap has the last word
+def install(job_config: JobConfig) -> None:
+    fraction.install(job_config)
+    pool.install(job_config)  # on top, so that a cap has the last word

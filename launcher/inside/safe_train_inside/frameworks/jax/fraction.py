@@ -4,17 +4,17 @@ import functools
 import os
 from typing import Any
 
-from ... import notes
+from ... import events
 from ...patching import patch
-from ...protocol import Fraction, Orders
+from ...protocol import Fraction, JobConfig
 from ..fraction import Cap, install_cap
 
 _VARIABLES = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
 _DEFAULT = 0.75
 
 
-def install(orders: Orders) -> None:
-    install_cap(orders, {"jaxlib": _cap_jax, "jax._src.xla_bridge": _cap_jax_backends})
+def install(job_config: JobConfig) -> None:
+    install_cap(job_config, {"jaxlib": _cap_jax, "jax._src.xla_bridge": _cap_jax_backends})
 
 
 def asked_share() -> float:
@@ -41,4 +41,4 @@ def _cap_jax_backends(cap: Cap, module: Any) -> None:
         return backends()
 
     patch(module, "backends", lambda _: capped_backends, "fraction")
-    notes.send(Fraction(framework="JAX"))
+    events.send(Fraction(framework="JAX"))

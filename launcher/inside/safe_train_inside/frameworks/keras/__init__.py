@@ -1,20 +1,20 @@
 """Keras 3 and tf.keras 2."""
 
-from ...protocol import Orders
+from ...protocol import JobConfig
 from .journal import REMEDIES
 from .library import after_keras
 
 
-def install(orders: Orders) -> None:
-    if orders.in_place or any(name in orders.settings for name in REMEDIES):
+def install(job_config: JobConfig) -> None:
+    if job_config.in_place or any(name in job_config.settings for name in REMEDIES):
         from . import recovery
 
-        recovery.install(orders)
-    if orders.backup:
+        recovery.install(job_config)
+    if job_config.backup:
         from . import backup
 
-        after_keras(lambda keras: backup.hook(orders, keras))
-    if orders.watch:
-        from . import watch
+        after_keras(lambda keras: backup.hook(job_config, keras))
+    if job_config.watch:
+        from . import observer
 
-        after_keras(watch.hook)
+        after_keras(observer.hook)

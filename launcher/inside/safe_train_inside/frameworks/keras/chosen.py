@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any, Container, Iterator, List, NamedTuple, Optional, Sequence
 
-from ...protocol import Orders
+from ...protocol import JobConfig
 from .journal import INFERENCE_SLICES, MICRO_BATCHES, RECOMPUTE
 
 # An attempt that starts with `inference_slices` may be unable to take more as it runs.
@@ -30,7 +30,7 @@ class Step(NamedTuple):
     real: Any = None  # the batch, where it is known before the step is traced
 
 
-orders = Orders()
+job_config = JobConfig()
 running: List[Step] = []  # shared by all threads, since a strategy runs its replicas in threads
 
 
@@ -49,17 +49,17 @@ def step_of(model: Any, kind: str) -> Step:
 
 
 def ordered(kind: str) -> Choice:
-    choice = Choice(orders.settings.get(MICRO_BATCHES, 1), least=orders.fidelity)
+    choice = Choice(job_config.settings.get(MICRO_BATCHES, 1), least=job_config.fidelity)
     if kind == "train":
-        return choice._replace(recompute=bool(orders.settings.get(RECOMPUTE)))
-    if orders.settings.get(INFERENCE_SLICES):
+        return choice._replace(recompute=bool(job_config.settings.get(RECOMPUTE)))
+    if job_config.settings.get(INFERENCE_SLICES):
         return choice._replace(slices=max(choice.slices, _FROM_THE_START), name=INFERENCE_SLICES)
     return choice
 
 
 def allowed(name: str) -> List[Any]:
     """The values that the ladder has for a remedy that may be applied in place."""
-    return [value for each, value in orders.in_place if each == name]
+    return [value for each, value in job_config.in_place if each == name]
 
 
 def rung_of_slices(kind: str) -> str:
@@ -79,8 +79,8 @@ def following(
         return now._replace(slices=bold, name=name, least="exact")
     if kind == "train" and can_recompute and allowed(RECOMPUTE) and not now.recompute:
         return now._replace(recompute=True)
-    if bold and orders.fidelity not in refused:
-        return now._replace(slices=wary if kind == "train" else bold, name=name, least=orders.fidelity)
+    if bold and job_config.fidelity not in refused:
+        return now._replace(slices=wary if kind == "train" else bold, name=name, least=job_config.fidelity)
     return None
 
 

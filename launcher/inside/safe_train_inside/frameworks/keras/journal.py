@@ -1,9 +1,9 @@
-"""Tells the launcher, and the user, what each remedy does. A note is sent only when it has changed."""
+"""Tells the launcher, and the user, what each remedy does. An event is sent only when it has changed."""
 
 import contextlib
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
-from ... import notes
+from ... import events
 from ...protocol import FIDELITIES, Applied, Declined, Offer
 
 REMEDIES = RECOMPUTE, MICRO_BATCHES, INFERENCE_SLICES = "recompute", "micro_batches", "inference_slices"
@@ -45,15 +45,15 @@ def offer(remedy: str, refusal: str = "", fidelity: str = "exact", most: Optiona
 
 
 def repeat(remedy: str, kind: str) -> None:
-    """The launcher goes by the last note, which must be about the step that has failed."""
-    note = _latest.get((remedy, phase_of(kind)))
-    if note:
-        notes.send(note)
+    """The launcher goes by the last event, which must be about the step that has failed."""
+    event = _latest.get((remedy, phase_of(kind)))
+    if event:
+        events.send(event)
 
 
 @contextlib.contextmanager
 def held() -> Iterator[List[Any]]:
-    """Yields a list that gets the notes, since a remedy that is only being tried may come to nothing."""
+    """Yields a list that gets the events, since a remedy that is only being tried may come to nothing."""
     _held.append([])
     try:
         yield _held[-1]
@@ -65,20 +65,20 @@ def is_trying() -> bool:
     return bool(_held)
 
 
-def write(note: Any) -> None:
-    if _held and not isinstance(note, Offer):
-        _held[-1].append(note)
+def write(event: Any) -> None:
+    if _held and not isinstance(event, Offer):
+        _held[-1].append(event)
         return
-    topic = (note.remedy, getattr(note, "phase", "offer"))
+    topic = (event.remedy, getattr(event, "phase", "offer"))
     # A step is traced again for a smaller last batch, which is no news.
-    if topic in _latest and _gist(note) == _gist(_latest[topic]) and not getattr(note, "in_place", False):
+    if topic in _latest and _gist(event) == _gist(_latest[topic]) and not getattr(event, "in_place", False):
         return
-    _latest[topic] = note
-    if note.say and note.say not in _said:
-        _said.add(note.say)
-        notes.say(note.say)
-    notes.send(note)
+    _latest[topic] = event
+    if event.say and event.say not in _said:
+        _said.add(event.say)
+        events.say(event.say)
+    events.send(event)
 
 
-def _gist(note: Any) -> Dict[str, Any]:
-    return {name: value for name, value in vars(note).items() if name not in _CIRCUMSTANCES}
+def _gist(event: Any) -> Dict[str, Any]:
+    return {name: value for name, value in vars(event).items() if name not in _CIRCUMSTANCES}

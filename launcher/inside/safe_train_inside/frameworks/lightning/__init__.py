@@ -5,32 +5,32 @@ import json
 import os
 from typing import Any
 
-from ... import notes
+from ... import events
 from ...imports import after_import
 from ...patching import around
-from ...protocol import Orders
+from ...protocol import JobConfig
 
 
-def install(orders: Orders) -> None:
+def install(job_config: JobConfig) -> None:
     for name in ("lightning.pytorch", "pytorch_lightning"):
-        if orders.watch or orders.settings.get("micro_batches"):
-            after_import(name, functools.partial(_hook, orders))
-        if orders.earlier:
-            after_import(f"{name}.cli", functools.partial(_hook_command_line, orders))
+        if job_config.watch or job_config.settings.get("micro_batches"):
+            after_import(name, functools.partial(_hook, job_config))
+        if job_config.earlier:
+            after_import(f"{name}.cli", functools.partial(_hook_command_line, job_config))
 
 
-def _hook(orders: Orders, library: Any) -> None:
+def _hook(job_config: JobConfig, library: Any) -> None:
     if hasattr(getattr(library.loops, "optimization", None), "automatic"):  # from Lightning 2.0 on
         from . import trainer
 
-        trainer.install(orders, library)
+        trainer.install(job_config, library)
 
 
-def _hook_command_line(orders: Orders, module: Any) -> None:
+def _hook_command_line(job_config: JobConfig, module: Any) -> None:
     """LightningCLI refuses to overwrite a saved config, though an earlier attempt of this run saved it."""
 
     def setup(original: Any, self: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
-        with notes.tolerated("safe-train could not find the saved config"), open(orders.earlier) as file:
+        with events.tolerated("safe-train could not find the saved config"), open(job_config.earlier) as file:
             path = os.path.realpath(os.path.join(trainer.log_dir or "", self.config_filename))
             self.overwrite = self.overwrite or path in map(os.path.realpath, json.load(file)["written"])
         return original(self, trainer, *args, **kwargs)

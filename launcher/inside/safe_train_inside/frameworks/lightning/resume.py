@@ -8,7 +8,7 @@ import sys
 from typing import Any, Optional
 
 from ...patching import around, undo
-from ...protocol import Orders
+from ...protocol import JobConfig
 from ..torch.trainers import randomness
 from ..torch.trainers.journal import Entry, Journal, plain_settings
 
@@ -23,14 +23,14 @@ def is_a_search(trainer: Any) -> bool:
 
 
 class Resume:
-    def __init__(self, orders: Orders, trainer: Any, library: Any) -> None:
+    def __init__(self, job_config: JobConfig, trainer: Any, library: Any) -> None:
         self._trainer, self._library = trainer, library
         self._epoch_random: Any = None  # as the loader began
         model = trainer.lightning_module
         limits = {"epochs": trainer.max_epochs, "steps": trainer.max_steps, "ranks": trainer.world_size}
         settings = [plain_settings(each) for each in (model.hparams, vars(model), limits)]
         own = [each for each in [model, *trainer.callbacks] if not _saves_itself(each)]
-        self.journal = Journal(orders, model, settings, trainer.global_rank, own)
+        self.journal = Journal(job_config, model, settings, trainer.global_rank, own)
 
     def start(self) -> Optional[str]:
         """The checkpoint to load, if any."""

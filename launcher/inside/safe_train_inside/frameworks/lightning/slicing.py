@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from ...patching import around
+from ..torch.observer import one_pass
 from ..torch.trainers import batches
 from ..torch.trainers.slicer import Slice, Slicer
-from ..torch.watch import one_pass
 
 torch: Any = sys.modules["torch"]
 _STRATEGIES = ("SingleDeviceStrategy", "DDPStrategy")

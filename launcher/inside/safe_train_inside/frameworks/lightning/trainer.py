@@ -2,11 +2,11 @@
 
 from typing import Any, Dict, Optional
 
-from ... import notes
+from ... import events
+from ...observer import progress as observer
+from ...observer.progress import progress
 from ...patching import around
-from ...protocol import Orders
-from ...witness import progress as witness
-from ...witness.progress import progress
+from ...protocol import JobConfig
 from ..torch.trainers import journal
 from ..torch.trainers.slicer import Slicer
 from . import slicing
@@ -24,32 +24,34 @@ class _Fit:
 _fits: Dict[int, _Fit] = {}  # by the id of their Trainer
 
 
-def install(orders: Orders, library: Any) -> None:
+def install(job_config: JobConfig, library: Any) -> None:
     def run(original: Any, trainer: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         if trainer.state.fn != "fit" or id(trainer) in _fits:
             return original(trainer, model, *args, **kwargs)
-        slicer = Slicer(orders, model, lambda: slicing.refusal(trainer), lambda: slicing.batch_size(trainer))
+        slicer = Slicer(
+            job_config, model, lambda: slicing.refusal(trainer), lambda: slicing.batch_size(trainer)
+        )
         fit = _fits[id(trainer)] = _Fit(slicer)
         try:
             with slicer.training():
                 result = original(trainer, model, *args, **kwargs)
             progress.trained, progress.epochs = not is_a_search(trainer), trainer.current_epoch
-            with notes.tolerated(_TROUBLE):
+            with events.tolerated(_TROUBLE):
                 if fit.resume:
                     fit.resume.journal.finished()
             return result
         finally:
             del _fits[id(trainer)]
-            with notes.tolerated(_TROUBLE):
+            with events.tolerated(_TROUBLE):
                 if fit.resume:
                     fit.resume.end()
-                witness.report()
+                observer.report()
 
     def restore(original: Any, connector: Any, path: Any = None, *args: Any, **kwargs: Any) -> Any:
         trainer, ours = connector.trainer, None
-        with notes.tolerated(_TROUBLE):
-            if id(trainer) in _fits and journal.may_resume(orders) and not is_a_search(trainer):
-                resume = _fits[id(trainer)].resume = Resume(orders, trainer, library)
+        with events.tolerated(_TROUBLE):
+            if id(trainer) in _fits and journal.may_resume(job_config) and not is_a_search(trainer):
+                resume = _fits[id(trainer)].resume = Resume(job_config, trainer, library)
                 ours = resume.start()
         if ours:
             # This run wrote the file, so it may hold any object. Older releases do not take the argument.
@@ -63,14 +65,14 @@ def install(orders: Orders, library: Any) -> None:
         result = original(trainer, filepath, weights_only, *args, **kwargs)
         resume = _resume_of(trainer)
         if resume and not weights_only:
-            with notes.tolerated(_TROUBLE):
+            with events.tolerated(_TROUBLE):
                 resume.saved(str(filepath))
         return result
 
     def iterate(original: Any, fetcher: Any) -> Any:
         for fit in list(_fits.values()):
             if fit.resume:
-                with notes.tolerated(_TROUBLE):
+                with events.tolerated(_TROUBLE):
                     fit.resume.loader_begins(fetcher)
         return original(fetcher)
 
@@ -95,7 +97,7 @@ def install(orders: Orders, library: Any) -> None:
         )
         resume = _resume_of(trainer)
         if resume and resume.journal.waiting:
-            with notes.tolerated(_TROUBLE):
+            with events.tolerated(_TROUBLE):
                 resume.journal.stepping(batch, trainer.optimizers)
         return original(loop, kwargs, batch, *args)
 

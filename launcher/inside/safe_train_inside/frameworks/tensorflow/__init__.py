@@ -1,14 +1,14 @@
 """TensorFlow."""
 
-from ...protocol import Orders
+from ...protocol import JobConfig
 from . import fraction, recompute, unified_memory
 
 
-def install(orders: Orders) -> None:
-    fraction.install(orders)
-    unified_memory.install(orders)
-    recompute.install(orders)
-    if orders.watch:
-        from . import watch
+def install(job_config: JobConfig) -> None:
+    fraction.install(job_config)
+    unified_memory.install(job_config)
+    recompute.install(job_config)
+    if job_config.watch:
+        from . import observer
 
-        watch.install()
+        observer.install()

@@ -3,20 +3,20 @@
 import functools
 from typing import Any
 
-from ... import notes
-from ...protocol import Fraction, Orders
+from ... import events
+from ...protocol import Fraction, JobConfig
 from ..fraction import Cap, install_cap
 from .config import change_everywhere
 
 
-def install(orders: Orders) -> None:
-    install_cap(orders, {"tensorflow.python.eager.context": _hook})
+def install(job_config: JobConfig) -> None:
+    install_cap(job_config, {"tensorflow.python.eager.context": _hook})
 
 
 def _hook(cap: Cap, _: Any) -> None:
     # Virtual devices would do it too, but they make a later set_memory_growth raise.
     change_everywhere(functools.partial(_cap, cap), "fraction")
-    notes.send(Fraction(framework="TensorFlow"))
+    events.send(Fraction(framework="TensorFlow"))
 
 
 def _cap(cap: Cap, config: Any) -> None:

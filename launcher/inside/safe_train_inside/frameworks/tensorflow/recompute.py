@@ -7,8 +7,8 @@ import functools
 import operator
 from typing import Any, Iterable, Set
 
-from ... import notes
-from ...protocol import Applied, Offer, Orders
+from ... import events
+from ...protocol import Applied, JobConfig, Offer
 from . import graphs
 from .config import change_in_sessions
 
@@ -29,8 +29,8 @@ class _State:
     is_offered = False
 
 
-def install(orders: Orders) -> None:
-    _State.is_on = bool(orders.settings.get(NAME))
+def install(job_config: JobConfig) -> None:
+    _State.is_on = bool(job_config.settings.get(NAME))
     if _State.is_on:
         change_in_sessions(_switch_on, NAME)
 
@@ -45,9 +45,9 @@ def see(operations: Set[Any]) -> None:
     if not _State.is_offered:
         refusal = _refusal(operations)
         _State.is_offered = not refusal
-        notes.send(Offer(remedy=NAME, refusal=refusal))
+        events.send(Offer(remedy=NAME, refusal=refusal))
         if _State.is_on and not refusal:
-            notes.send(Applied(remedy=NAME))
+            events.send(Applied(remedy=NAME))
 
 
 def _refusal(operations: Set[Any]) -> str:

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from ... import notes
-from ...protocol import Orders
+from ... import events
+from ...protocol import JobConfig
 from ..paging import NAME, Paging
 from .config import change_everywhere
 
 
-def install(orders: Orders) -> None:
-    paging = Paging(orders)
+def install(job_config: JobConfig) -> None:
+    paging = Paging(job_config)
 
     def change(config: Any) -> None:
         options, refusal = config.gpu_options, ""
-        with notes.tolerated(f"{NAME} is not available"):
+        with events.tolerated(f"{NAME} is not available"):
             if options.experimental.virtual_devices:
                 refusal = "the script sets its own `memory_limit`"
-            elif options.per_process_gpu_memory_fraction > 1 and NAME not in orders.settings:
+            elif options.per_process_gpu_memory_fraction > 1 and NAME not in job_config.settings:
                 refusal = "the script uses it already"
             times = paging.times(refusal)
             if times:

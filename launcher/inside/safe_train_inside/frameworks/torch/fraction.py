@@ -3,13 +3,13 @@
 import os
 from typing import Any
 
-from ... import notes
-from ...protocol import Fraction, Orders
+from ... import events
+from ...protocol import Fraction, JobConfig
 from ..fraction import Cap, cap_argument, install_cap
 
 
-def install(orders: Orders) -> None:
-    install_cap(orders, {"torch": _cap_torch})
+def install(job_config: JobConfig) -> None:
+    install_cap(job_config, {"torch": _cap_torch})
 
 
 def _cap_torch(cap: Cap, torch: Any) -> None:
@@ -36,4 +36,4 @@ def _cap_torch(cap: Cap, torch: Any) -> None:
             "fraction",
             lambda asked: min(asked, float(cap.fraction)),
         )
-    notes.send(Fraction(framework="PyTorch"))
+    events.send(Fraction(framework="PyTorch"))

@@ -4,10 +4,10 @@ import os
 import re
 from typing import Any, MutableMapping
 
-from ... import notes
+from ... import events
 from ...imports import after_import
 from ...patching import around
-from ...protocol import Applied, Orders
+from ...protocol import Applied, JobConfig
 
 NAME = "expandable_segments"
 # Every release reads the first. Where both are set it wins, and the second is not read at all.
@@ -26,8 +26,8 @@ def merge(env: MutableMapping[str, str]) -> None:
     env[name] = ",".join([*filter(None, others), f"{NAME}:True"])
 
 
-def install(orders: Orders) -> None:
-    if orders.settings.get(NAME):
+def install(job_config: JobConfig) -> None:
+    if job_config.settings.get(NAME):
         merge(os.environ)
         after_import("torch", _hook)
 
@@ -39,4 +39,4 @@ def _hook(torch: Any) -> None:
 
     if hasattr(torch._C, "_cuda_init"):
         around(torch._C, "_cuda_init", start_cuda, __name__)
-    notes.send(Applied(remedy=NAME))
+    events.send(Applied(remedy=NAME))

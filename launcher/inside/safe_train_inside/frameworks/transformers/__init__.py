@@ -5,18 +5,18 @@ from typing import Any
 
 from ...imports import after_import
 from ...patching import patch
-from ...protocol import Orders
+from ...protocol import JobConfig
 
 _BATCH_KEYS = ("train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size")
 
 
-def install(orders: Orders) -> None:
+def install(job_config: JobConfig) -> None:
     def hook(module: Any) -> None:
         from . import trainer
 
-        trainer.install(orders, module)
+        trainer.install(job_config, module)
 
-    if orders.watch or orders.settings.get("micro_batches"):
+    if job_config.watch or job_config.settings.get("micro_batches"):
         after_import("transformers.trainer", hook)
     if "SAFE_TRAIN_BATCH_SIZE" in os.environ:
         after_import("transformers.integrations.deepspeed", _hook_deepspeed)

@@ -5,7 +5,7 @@ import os
 from typing import Any, Optional
 
 from ...patching import around, undo
-from ...protocol import Orders
+from ...protocol import JobConfig
 from ..torch.trainers.journal import Entry, Journal, plain_settings
 
 # These differ from rank to rank, or change as the Trainer runs.
@@ -13,7 +13,7 @@ _NOT_SETTINGS = ("local_rank", "_n_gpu", "disable_tqdm", "do_train", "do_eval")
 
 
 class Resume:
-    def __init__(self, orders: Orders, trainer: Any, module: Any) -> None:
+    def __init__(self, job_config: JobConfig, trainer: Any, module: Any) -> None:
         self._trainer, self._module = trainer, module
         self._callback: Any = None
         args = trainer.args
@@ -23,7 +23,7 @@ class Resume:
             for each in trainer.callback_handler.callbacks
             if not type(each).__module__.startswith("transformers.") and not hasattr(each, "from_state")
         ]
-        self.journal = Journal(orders, trainer.model, settings, args.process_index, own)
+        self.journal = Journal(job_config, trainer.model, settings, args.process_index, own)
 
     def start(self, typed: Any) -> Any:
         """What `train` is to resume from. `typed` is what the script asked for."""

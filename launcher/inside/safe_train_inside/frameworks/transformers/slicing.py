@@ -4,9 +4,9 @@ from contextlib import ExitStack
 from typing import Any, List
 
 from ...patching import around
+from ..torch.observer import one_pass
 from ..torch.trainers import batches
 from ..torch.trainers.slicer import Slicer
-from ..torch.watch import one_pass
 
 _weight: List[float] = []  # of the slice that is being computed
 

@@ -2,11 +2,11 @@
 
 from typing import Any, Dict, NamedTuple, Optional
 
-from ... import notes
+from ... import events
+from ...observer import progress as observer
+from ...observer.progress import progress
 from ...patching import around
-from ...protocol import Orders
-from ...witness import progress as witness
-from ...witness.progress import progress
+from ...protocol import JobConfig
 from ..torch.trainers import journal
 from ..torch.trainers.slicer import Slicer
 from . import slicing
@@ -23,19 +23,22 @@ class _Training(NamedTuple):
 _trainings: Dict[int, _Training] = {}  # by the id of their Trainer
 
 
-def install(orders: Orders, module: Any) -> None:
+def install(job_config: JobConfig, module: Any) -> None:
     def begin(trainer: Any) -> None:
         slicer = Slicer(
-            orders, trainer.model, lambda: slicing.refusal(trainer, module), lambda: trainer._train_batch_size
+            job_config,
+            trainer.model,
+            lambda: slicing.refusal(trainer, module),
+            lambda: trainer._train_batch_size,
         )
         _trainings[id(trainer)] = _Training(slicer, None)
-        if journal.may_resume(orders):
-            _trainings[id(trainer)] = _Training(slicer, Resume(orders, trainer, module))
+        if journal.may_resume(job_config):
+            _trainings[id(trainer)] = _Training(slicer, Resume(job_config, trainer, module))
 
     def train(
         original: Any, trainer: Any, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        with notes.tolerated(_TROUBLE):
+        with events.tolerated(_TROUBLE):
             begin(trainer)
             resume = _trainings[id(trainer)].resume
             resume_from_checkpoint = (
@@ -49,10 +52,10 @@ def install(orders: Orders, module: Any) -> None:
             return result
         finally:
             _trainings.pop(id(trainer), None)
-            with notes.tolerated(_TROUBLE):
+            with events.tolerated(_TROUBLE):
                 if resume:
                     resume.end()
-                witness.report()
+                observer.report()
 
     def training_step(original: Any, trainer: Any, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         slicer, resume = _trainings.get(id(trainer), (None, None))
@@ -61,7 +64,7 @@ def install(orders: Orders, module: Any) -> None:
         progress.total_steps, progress.total_epochs = trainer.state.max_steps, trainer.state.num_train_epochs
         progress.epochs = int(trainer.state.epoch or 0)
         if resume and resume.journal.waiting:
-            with notes.tolerated(_TROUBLE):
+            with events.tolerated(_TROUBLE):
                 resume.journal.stepping(inputs, [trainer.optimizer])
         slicer.model = trainer.model  # `model_init` makes it late
         try:
@@ -76,7 +79,7 @@ def install(orders: Orders, module: Any) -> None:
         resume = _trainings[id(trainer)].resume if id(trainer) in _trainings else None
         result = original(trainer, *args, **kwargs)
         if resume:
-            with notes.tolerated(_TROUBLE):
+            with events.tolerated(_TROUBLE):
                 resume.saved()
         return result
 

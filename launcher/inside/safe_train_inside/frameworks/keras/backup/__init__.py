@@ -15,7 +15,7 @@ import threading
 from typing import Any, Dict, Optional
 
 from ....patching import patch
-from ....protocol import Orders
+from ....protocol import JobConfig
 from ..library import Keras, named_arguments
 from . import identity
 from .fit import Fit, tell, tolerated
@@ -35,15 +35,15 @@ class _Thread(threading.local):
 _THREAD = _Thread()
 
 
-def hook(orders: Orders, keras: Keras) -> None:
+def hook(job_config: JobConfig, keras: Keras) -> None:
     def wrap(plain: Any) -> Any:
         @functools.wraps(plain)
         def fit(model: Any, *args: Any, **kwargs: Any) -> Any:
             guarded = None
             # A fit that a callback starts is skipped along with the epochs that are not repeated.
             if not _THREAD.in_fit:
-                with tolerated(orders, "This fit has no backup"):
-                    guarded = _guard(keras, orders, model, named_arguments(plain, model, args, kwargs))
+                with tolerated(job_config, "This fit has no backup"):
+                    guarded = _guard(keras, job_config, model, named_arguments(plain, model, args, kwargs))
             nested, _THREAD.in_fit = _THREAD.in_fit, True
             try:
                 return guarded.run(plain) if guarded else plain(model, *args, **kwargs)
@@ -55,17 +55,17 @@ def hook(orders: Orders, keras: Keras) -> None:
     patch(keras.Model, "fit", wrap, "backup")
 
 
-def _guard(keras: Keras, orders: Orders, model: Any, arguments: Dict[str, Any]) -> Optional[Fit]:
+def _guard(keras: Keras, job_config: JobConfig, model: Any, arguments: Dict[str, Any]) -> Optional[Fit]:
     callbacks = arguments.get("callbacks") or []
     callbacks = list(callbacks) if isinstance(callbacks, (list, tuple)) else [callbacks]
     call = Call(keras, model, arguments, callbacks)
     refusal = _refusal(call)
-    if refusal and orders.backup_every_epoch:
+    if refusal and job_config.backup_every_epoch:
         tell(refusal)
     if refusal or getattr(model, "optimizer", None) is None:
         return None
     who = identity.of_fit(model, arguments, callbacks, sys._getframe(2))
-    return Fit(orders, call, Slot(orders.backup, who, loose=orders.backup_every_epoch))
+    return Fit(job_config, call, Slot(job_config.backup, who, loose=job_config.backup_every_epoch))
 
 
 def _refusal(call: Call) -> str:

@@ -6,10 +6,10 @@ import time
 import weakref
 from typing import Any, Dict, List, Optional
 
-from .... import notes, protocol
-from ....protocol import FIDELITIES, Orders, keeps
-from ....witness.progress import progress
-from ...tensorflow.watch import stage
+from .... import events, protocol
+from ....observer.progress import progress
+from ....protocol import FIDELITIES, JobConfig, keeps
+from ...tensorflow.observer import stage
 from . import own_callbacks, sameness, schedule, state
 from .sameness import Call, Doubt
 from .store import Backup, Slot
@@ -17,16 +17,16 @@ from .store import Backup, Slot
 _skipped: "List[weakref.ref[Any]]" = []  # the models whose finished fits this process has not run again
 
 
-def tolerated(orders: Orders, consequence: str) -> Any:
+def tolerated(job_config: JobConfig, consequence: str) -> Any:
     """A healthy job hears nothing of a backup that it did not ask for."""
-    return notes.tolerated(consequence) if orders.backup_every_epoch else contextlib.suppress(Exception)
+    return events.tolerated(consequence) if job_config.backup_every_epoch else contextlib.suppress(Exception)
 
 
 @functools.lru_cache(maxsize=None)
 def tell(sentence: str, topic: Any = protocol.Backup, **facts: Any) -> None:
     """Each sentence once."""
-    notes.say(sentence)
-    notes.send(topic(say=sentence, **facts))
+    events.say(sentence)
+    events.send(topic(say=sentence, **facts))
 
 
 def _doubt_later_training() -> None:
@@ -38,9 +38,9 @@ def _doubt_later_training() -> None:
 class Fit:
     """Making one restores the model, if an earlier attempt left a backup."""
 
-    def __init__(self, orders: Orders, call: Call, slot: Slot) -> None:
-        self._orders, self._call, self._slot = orders, call, slot
-        self._asked = orders.backup_every_epoch
+    def __init__(self, job_config: JobConfig, call: Call, slot: Slot) -> None:
+        self._orders, self._call, self._slot = job_config, call, slot
+        self._asked = job_config.backup_every_epoch
         self._epochs = int(call.arguments.get("epochs", 1))
         self._facts = sameness.facts(call)
         self._unseen = list(sameness.unseen(call, self._facts))
@@ -49,7 +49,7 @@ class Fit:
         self._errors = stage.Errors()
         self._steps_before = progress.steps
         self._restored: Optional[Backup] = None
-        with notes.tolerated("The backup could not be used, so this fit starts afresh"):
+        with events.tolerated("The backup could not be used, so this fit starts afresh"):
             self._restored = self._restore()
         self._progress = state.Progress(self._restored)
         if _skipped and not self._restored and (_skipped[-1]() is not call.model or sameness.draws(call)):
@@ -138,7 +138,7 @@ class Fit:
             history = fit(model, **arguments)
             self._save(finished=True)
         if restored:
-            with notes.tolerated("The history lacks the earlier attempts' epochs"):
+            with events.tolerated("The history lacks the earlier attempts' epochs"):
                 self._progress.complete(history)
         return history
 
@@ -153,7 +153,7 @@ class Fit:
 
     def _begin(self, logs: Any = None) -> None:
         if self._restored:
-            with notes.tolerated("The callbacks start afresh"):
+            with events.tolerated("The callbacks start afresh"):
                 state.restore_callbacks(self._call.callbacks, self._restored)
                 self._memory.restore(self._restored.facts.get("remembered", {}))
         with tolerated(self._orders, "The callbacks are not backed up"):

@@ -2,9 +2,9 @@
 
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
-from ...tensorflow.watch.stage import rows
+from ...tensorflow.observer.stage import rows
 from ..library import Keras, tf
-from ..watch import sizes, traits
+from ..observer import sizes, traits
 from . import identity
 
 # Stages of a tf.data pipeline that give the same elements every time.

@@ -9,7 +9,7 @@ import functools
 import weakref
 from typing import Any, Iterator, List
 
-from .... import notes
+from .... import events
 from ....patching import patch
 from .. import chosen, journal
 from ..journal import RECOMPUTE
@@ -49,7 +49,7 @@ def eager_call(keras: Keras, model: Any) -> Iterator[None]:
     """Goes around the call of a model under a tape."""
     if model not in _models:
         _models[model] = False
-        with notes.tolerated("safe-train cannot recompute this model's activations"):
+        with events.tolerated("safe-train cannot recompute this model's activations"):
             _models[model] = eager.helps(keras, model)
             _found(_models[model])
     if _models[model] and _is_on():
@@ -72,7 +72,7 @@ def _gradient(plain: Any) -> Any:
             return plain(tape, target, *args, **kwargs)
         known = len(graph.get_operations())
         gradients = plain(tape, target, *args, **kwargs)
-        with notes.tolerated("safe-train cannot recompute this model's activations"):
+        with events.tolerated("safe-train cannot recompute this model's activations"):
             _consider(_tensors(target, graph), _tensors(gradients, graph), known)
         return gradients
 

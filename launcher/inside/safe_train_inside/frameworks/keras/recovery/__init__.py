@@ -8,10 +8,10 @@ import functools
 import os
 from typing import Any
 
-from .... import notes
+from .... import events
 from ....imports import after_import
 from ....patching import patch
-from ....protocol import Orders
+from ....protocol import JobConfig
 from .. import chosen, journal, recompute, slicing
 from ..library import Keras, after_keras, overrides
 from ..slicing import refusals
@@ -19,8 +19,8 @@ from . import calls, gathering
 from .guard import Guard
 
 
-def install(orders: Orders) -> None:
-    chosen.orders = orders
+def install(job_config: JobConfig) -> None:
+    chosen.job_config = job_config
     after_import("tensorflow.python.eager.backprop", recompute.hook)
     after_keras(_hook)
 
@@ -41,7 +41,7 @@ def _hook(keras: Keras) -> None:
 
 def _hide_our_frames(tracebacks: Any) -> None:
     """Keras shortens a traceback to the script's own frames. Ours would pass for those, and be blamed."""
-    patch(tracebacks, "_EXCLUDED_PATHS", lambda paths: (*paths, os.path.dirname(notes.__file__)), "recovery")
+    patch(tracebacks, "_EXCLUDED_PATHS", lambda paths: (*paths, os.path.dirname(events.__file__)), "recovery")
 
 
 def _guarded(keras: Keras, kind: str, make: Any) -> Any:
@@ -53,7 +53,7 @@ def _guarded(keras: Keras, kind: str, make: Any) -> Any:
         function = getattr(model, name, None)
         if function is None or isinstance(function, Guard) or overrides(keras, model, f"make_{name}"):
             return made
-        with notes.tolerated(f"safe-train cannot rescue this model's {kind} step"):
+        with events.tolerated(f"safe-train cannot rescue this model's {kind} step"):
             vars(model)[name] = Guard(keras, model, kind, make)
         return made and getattr(model, name)
 

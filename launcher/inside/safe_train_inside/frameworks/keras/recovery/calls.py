@@ -59,7 +59,9 @@ def _outermost(keras: Keras, model: Any, whole: Any, args: Sequence[Any], kwargs
         return whole(*args, **kwargs)
     journal.offer(INFERENCE_SLICES)
     choice = (
-        chosen.ordered("call") if model.built and chosen.orders.settings.get(INFERENCE_SLICES) else Choice()
+        chosen.ordered("call")
+        if model.built and chosen.job_config.settings.get(INFERENCE_SLICES)
+        else Choice()
     )
     if not is_eager:
         return split(Step(model, "call", choice))
@@ -74,7 +76,7 @@ def _only_wires(array: Any, is_eager: bool) -> bool:
 
 def _directly(model: Any, split: Callable[[Choice], Any], choice: Choice, arrays: Sequence[Any]) -> Any:
     if _fitting and model in _fitting:
-        choice = Choice(-(-_values(arrays) // _fitting[model]), INFERENCE_SLICES, chosen.orders.fidelity)
+        choice = Choice(-(-_values(arrays) // _fitting[model]), INFERENCE_SLICES, chosen.job_config.fidelity)
     try:
         return split(choice)
     except Exception as error:
@@ -91,9 +93,9 @@ def _recover(
 ) -> Optional[retry.Rescue]:
     if not (is_out_of_memory(error) and chosen.allowed(INFERENCE_SLICES)):
         return None
-    from ....handlers import job_catches
+    from ....rescue.handlers import job_catches
 
-    if job_catches(error):
+    if job_catches(chosen.job_config, error):
         return None
     retry.release(error)
     return retry.search(

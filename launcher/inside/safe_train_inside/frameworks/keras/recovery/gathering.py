@@ -26,7 +26,7 @@ def _hook_joining(module: Any) -> None:
 
 
 def is_allowed() -> bool:
-    return bool(chosen.allowed(INFERENCE_SLICES) or chosen.orders.settings.get(INFERENCE_SLICES))
+    return bool(chosen.allowed(INFERENCE_SLICES) or chosen.job_config.settings.get(INFERENCE_SLICES))
 
 
 def note() -> Applied:
@@ -68,10 +68,10 @@ def _joining(plain: Any) -> Any:
             try:
                 return plain(pieces, *args, **kwargs)
             except Exception as error:
-                from ....handlers import job_catches
+                from ....rescue.handlers import job_catches
 
                 if not (is_out_of_memory(error) and is_allowed() and _is_dense(pieces[0])) or job_catches(
-                    error
+                    chosen.job_config, error
                 ):
                     raise
             retry.report([note()])

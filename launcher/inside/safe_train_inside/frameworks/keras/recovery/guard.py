@@ -4,9 +4,9 @@ import contextlib
 import sys
 from typing import Any, List, Optional, Set, Tuple
 
-from .... import notes
+from .... import events
+from ....observer.progress import progress
 from ....protocol import keeps
-from ....witness.progress import progress
 from .. import chosen, journal, slicing
 from ..chosen import Choice, Step
 from ..library import Keras, arrays_in, is_out_of_memory, tf
@@ -126,16 +126,16 @@ class Guard:
         return result
 
     def _offer(self, batch: Any) -> None:
-        with notes.tolerated("safe-train could not tell whether this model's batch can be split"):
+        with events.tolerated("safe-train could not tell whether this model's batch can be split"):
             slicing.offer(self._keras, self._model, self._kind, _rows(batch))
 
     def _recover(
         self, error: Exception, way: _Way, source: Any, batch: Any, shapes: Shapes, undo: Optional[Undo]
     ) -> Optional[retry.Rescue]:
-        from ....handlers import job_catches
+        from ....rescue.handlers import job_catches
 
         self._offer(batch)
-        if not chosen.orders.in_place or job_catches(error):
+        if not chosen.job_config.in_place or job_catches(chosen.job_config, error):
             return None
         retry.release(error)
         failed = (undo and undo.function) or way.traced
@@ -145,7 +145,7 @@ class Guard:
             caveats.append(("equivalent", _OTHER_DRAWS))
         # So early, a restart loses nothing and is exact.
         is_early = self._kind == "train" and progress.steps < _FIRST_STEPS
-        if any(is_early or not keeps(fidelity, chosen.orders.fidelity) for fidelity, _ in caveats):
+        if any(is_early or not keeps(fidelity, chosen.job_config.fidelity) for fidelity, _ in caveats):
             return None
         again = undo if undo and is_undone else Undo(self._model)
         tried: List[_Way] = []
@@ -164,7 +164,7 @@ class Guard:
             if way.has_managed(shapes):
                 way.forget()
             self._ways = [*self._ways[: self._ways.index(way) + 1], *tried]
-            if all(note.fidelity != "changed" for note in rescue.applied):
+            if all(event.fidelity != "changed" for event in rescue.applied):
                 caveats += _differences(failed, tried[0].traced, bool(way.steps))
             fidelity = journal.worst("exact", *(fidelity for fidelity, _ in caveats))
             retry.report(rescue.applied, fidelity, list(dict.fromkeys(remark for _, remark in caveats)))

@@ -5,10 +5,10 @@ import gc
 import traceback
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence, Set
 
-from .... import notes
+from .... import events
 from ....errors import chain
+from ....observer.progress import progress
 from ....protocol import Applied, Declined
-from ....witness.progress import progress
 from .. import chosen, journal, recompute
 from ..chosen import Choice
 from ..journal import INFERENCE_SLICES, MICRO_BATCHES, RECOMPUTE
@@ -20,7 +20,7 @@ _IN_VAIN = "the job tried it as it ran, and still did not fit"
 class Rescue(NamedTuple):
     result: Any
     choice: Choice
-    applied: List[Any]  # the notes, which have not been sent
+    applied: List[Any]  # the events, which have not been sent
 
 
 def release(error: BaseException) -> None:
@@ -46,22 +46,24 @@ def search(kind: str, now: Choice, most: int, run: Callable[[Choice], Any]) -> O
             break
         with journal.held() as seen:
             try:
-                return Rescue(run(choice), choice, [note for note in seen if isinstance(note, Applied)])
+                return Rescue(run(choice), choice, [event for event in seen if isinstance(event, Applied)])
             except Exception as error:
-                reasons = [note.text for note in seen if isinstance(note, Declined) and note.remedy == rung]
+                reasons = [
+                    event.text for event in seen if isinstance(event, Declined) and event.remedy == rung
+                ]
                 if not reasons and not is_out_of_memory(error):
                     # A new process may do better, as when the failure has broken the link between cards.
-                    notes.warn(f"The batch could not be done again ({type(error).__name__}: {error})"[:300])
+                    events.warn(f"The batch could not be done again ({type(error).__name__}: {error})"[:300])
                     return None
                 release(error)
-        if choice.slices > now.slices and not any(_applies(note, rung) for note in seen):
+        if choice.slices > now.slices and not any(_applies(event, rung) for event in seen):
             refused.add(choice.least)
             refusal = reasons[-1] if reasons else "its step calls no model that could be run in pieces"
         else:
             now, refusal = choice, _IN_VAIN
     if chosen.allowed(rung) and (refusal or now.slices >= most):
         for name in {rung, MICRO_BATCHES}:
-            is_spent = now.slices >= most or chosen.orders.fidelity in refused
+            is_spent = now.slices >= most or chosen.job_config.fidelity in refused
             if is_spent or name == INFERENCE_SLICES:
                 journal.offer(name, refusal or "the batch cannot be cut any smaller")
     if now.recompute:
@@ -69,22 +71,22 @@ def search(kind: str, now: Choice, most: int, run: Callable[[Choice], Any]) -> O
     return None
 
 
-def _applies(note: Any, remedy: str) -> bool:
-    return isinstance(note, Applied) and note.remedy == remedy
+def _applies(event: Any, remedy: str) -> bool:
+    return isinstance(event, Applied) and event.remedy == remedy
 
 
 def report(applied: Sequence[Any], fidelity: str = "exact", remarks: Sequence[str] = ()) -> None:
     """`fidelity` and `remarks` are of doing the work twice, whatever the remedy."""
     merged: Dict[str, Any] = {}
-    for note in applied:
-        earlier = merged.get(note.remedy, note)
-        note.fidelity = journal.worst(note.fidelity, earlier.fidelity, fidelity)
-        note.say = note.say or earlier.say
-        merged[note.remedy] = note
-    ways = [name if note.value is True else f"{name}: {note.value}" for name, note in merged.items()]
+    for event in applied:
+        earlier = merged.get(event.remedy, event)
+        event.fidelity = journal.worst(event.fidelity, earlier.fidelity, fidelity)
+        event.say = event.say or earlier.say
+        merged[event.remedy] = event
+    ways = [name if event.value is True else f"{name}: {event.value}" for name, event in merged.items()]
     if ways:
-        notes.say(f"Memory ran out, so the batch was done again with {' and '.join(ways)}. The job goes on.")
-    for note in merged.values():
-        note.in_place, note.step = True, progress.steps
-        note.say = " ".join(filter(None, [note.say, *remarks]))
-        journal.write(note)
+        events.say(f"Memory ran out, so the batch was done again with {' and '.join(ways)}. The job goes on.")
+    for event in merged.values():
+        event.in_place, event.step = True, progress.steps
+        event.say = " ".join(filter(None, [event.say, *remarks]))
+        journal.write(event)

@@ -5,7 +5,7 @@ import sys
 import threading
 from typing import Any, Iterator, List, NamedTuple, Set, Tuple
 
-from .... import notes
+from .... import events
 from ..library import eager_context, tf
 from ..shadows import shadowed
 from ..state import Snapshot, handles_of, metric_variables, written_by
@@ -50,7 +50,7 @@ class Undo:
             yield
 
     def _save(self, handles: List[Any]) -> None:
-        with notes.tolerated("safe-train could not keep a copy of the weights"):
+        with events.tolerated("safe-train could not keep a copy of the weights"):
             self._is_taken = False
             self._snapshot.add(handles)
             self._is_taken = True

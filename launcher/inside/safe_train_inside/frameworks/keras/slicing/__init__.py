@@ -7,8 +7,8 @@
 import functools
 from typing import Any, Optional
 
+from ....observer.progress import training
 from ....patching import patch
-from ....witness.progress import training
 from .. import chosen, journal
 from ..journal import INFERENCE_SLICES, MICRO_BATCHES
 from ..library import Keras, tf, unconverted
@@ -32,7 +32,7 @@ def offer(keras: Keras, model: Any, kind: str, rows: Optional[int]) -> None:
     except Declined as reason:
         for name in names:
             journal.offer(name, str(reason))
-            if name in chosen.orders.settings:
+            if name in chosen.job_config.settings:
                 journal.declined(name, kind, str(reason))
         return
     fidelity = "exact"

@@ -7,16 +7,16 @@ import re
 from typing import Any
 
 from ....imports import after_import
-from ....protocol import Orders
+from ....protocol import JobConfig
 from . import remedies
 
 OLDEST, NEWEST = (2, 3), (2, 13)  # the rescue leans on private interfaces, and is tested in these two
 
 
-def install(orders: Orders) -> None:
+def install(job_config: JobConfig) -> None:
     for remedy in remedies.ALL:
-        remedy.read(orders)
-    if orders.watch or any(remedy.ordered for remedy in remedies.ALL):
+        remedy.read(job_config)
+    if job_config.watch or any(remedy.ordered for remedy in remedies.ALL):
         after_import("torch", _hook)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Callable
 
 import torch
 
-from .... import notes
+from .... import events
 from ....imports import after_import, before_import
 from ....patching import patch
 from . import hooks, passes
@@ -17,7 +17,7 @@ _BUDGET = 0.3  # of the activations that the compiler would keep by default
 
 def install() -> None:
     patch(torch.cuda.CUDAGraph, "capture_begin", _capturing, __name__)
-    # As it is imported, the compiler notes which function is PyTorch's own way to call a module.
+    # As it is imported, the compiler events which function is PyTorch's own way to call a module.
     before_import(["torch._dynamo.utils"], hooks.leave_calls)
     after_import("torch._dynamo.utils", lambda _: hooks.take_calls())
     after_import(
@@ -28,7 +28,7 @@ def install() -> None:
 def _capturing(original: Any) -> Any:
     @functools.wraps(original)
     def capture_begin(*args: Any, **kwargs: Any) -> Any:
-        with notes.tolerated("safe-train could not take its hooks off"):
+        with events.tolerated("safe-train could not take its hooks off"):
             passes.stop("the job uses CUDA graphs, whose memory must stay where it is")
         return original(*args, **kwargs)
 
@@ -49,7 +49,7 @@ def _wrap(original: Any) -> Any:
 def _compiling() -> Callable[[], Any]:
     """Returns what the compiler calls afterwards."""
     if not passes.stopped:
-        with notes.tolerated("safe-train could not take its hooks off"):
+        with events.tolerated("safe-train could not take its hooks off"):
             passes.stop("the job uses torch.compile", spared=recompute)
             after_import("torch._functorch.config", _set_budget)
     return tuple

@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, Optional, Sequence
 
 import torch
 
-from .... import notes
+from .... import events
 from . import dispatch, graph, host, optimisers, saved
 from .operators import Operator
 from .remedies import offload, recompute
@@ -92,7 +92,7 @@ def insist(action: Callable[[], Any], near: Any = (), rewind: Optional[Callable[
                 _give_up()
                 raise
             freed = None
-            with notes.tolerated("safe-train could not make room on the GPU"):
+            with events.tolerated("safe-train could not make room on the GPU"):
                 freed = _relieve(error, near)
             if freed is None:
                 raise

@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, List, Optional
 
 import torch
 
-from .... import notes
+from .... import events
 from . import card, dispatch, graph, guard, optimisers, recomputing, remedies, risk, saved
 from .remedies import offload, recompute
 from .tensors import aside, tensors
@@ -56,7 +56,7 @@ def stop(why: str, spared: Any = None) -> None:
 
 def meet(module: Any) -> Model:
     model = models[id(module)] = Model(module)
-    with notes.tolerated("safe-train could not read a PyTorch model"):
+    with events.tolerated("safe-train could not read a PyTorch model"):
         if not stopped and hasattr(module, "_parameters") and _first_weight(module) is not None:
             why = _unsafe(module)
             model.is_model = not (why or model.is_wrapper)
@@ -89,7 +89,7 @@ def _unsafe(module: Any) -> str:
 def begin(module: Any, model: Model, given: Any) -> None:
     """Puts the guard on or off."""
     global _steps
-    with notes.tolerated("safe-train could not guard a PyTorch step"):
+    with events.tolerated("safe-train could not guard a PyTorch step"):
         if _is_traced() or not _trains_here():
             return
         learning = torch.is_grad_enabled()
@@ -128,7 +128,7 @@ def end(model: Model, result: Any) -> None:
         guard.evaluating, model.was_short = False, bool(model.was_short or optimisers.away)
         _settle()
     elif guard.needed:  # so that making room need not search for it
-        with notes.tolerated("safe-train could not guard a PyTorch step"), saved.lock, aside():
+        with events.tolerated("safe-train could not guard a PyTorch step"), saved.lock, aside():
             graph.adopt(graph.makers(tensors(result)))
 
 
@@ -180,7 +180,7 @@ def stepping(optimiser: Any, args: Any, kwargs: Any) -> Any:
     _speed.steps += 1
     if not guard.left and not stopped and len(args) == 1 and not kwargs and optimiser in _optimisers:
         return None
-    with notes.tolerated("safe-train could not guard a PyTorch update"):
+    with events.tolerated("safe-train could not guard a PyTorch update"):
         if _trainer is threading.current_thread() and not stopped:
             _steps = max(0, _steps - 1) if guard.left else 0
             if optimiser not in _optimisers and offload.in_place:  # its state is about to be made

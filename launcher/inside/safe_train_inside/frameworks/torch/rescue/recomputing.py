@@ -8,7 +8,7 @@ from typing import Any, Counter, Dict, Optional, Sequence, Set, Tuple
 
 import torch
 
-from .... import notes
+from .... import events
 from . import blocks, card, dropping, graph, guard, host, saved, tape
 from .operators import Operator
 from .pace import Pace
@@ -72,7 +72,7 @@ def block_ended(module: Any, result: Any) -> None:
     if finished is None or torch._C._current_graph_task_id() != -1:
         _tape = finished
         return
-    with notes.tolerated("safe-train could not recompute a block"), saved.lock, aside():
+    with events.tolerated("safe-train could not recompute a block"), saved.lock, aside():
         graph.adopt(graph.makers(tensors(result)))
         groups = dropping.droppable(finished)
         if groups and id(module) not in _refused:

@@ -3,12 +3,12 @@
 import atexit
 import os
 import time
-from typing import Any, Optional, Sequence
+from typing import Any, Optional
 
-from .... import handlers, notes
-from ....errors import chain
-from ....protocol import Applied, Declined, Offer, Orders
-from ....witness.progress import progress
+from .... import events
+from ....observer.progress import progress
+from ....protocol import Applied, Declined, JobConfig, Offer
+from ....rescue import handlers
 
 _HANDLER = "_safe_train_handler"  # marks an error that was left to the job
 
@@ -25,44 +25,37 @@ class Remedy:
         self._applied: Any = None
         self._since = self._due = 0.0
         self._process = 0
-        self._failed_handlers: Sequence[str] = ()
+        self._job_config = JobConfig()
 
     @property
     def allowed(self) -> bool:
         return self.ordered or self.in_place
 
-    def read(self, orders: Orders) -> None:
-        self.ordered = bool(orders.settings.get(self.name))
-        self.in_place = any(name == self.name and value for name, value in orders.in_place)
-        self._failed_handlers = orders.failed_handlers
+    def read(self, job_config: JobConfig) -> None:
+        self.ordered = bool(job_config.settings.get(self.name))
+        self.in_place = any(name == self.name and value for name, value in job_config.in_place)
+        self._job_config = job_config
 
     def offer(self, refusal: str = "") -> None:
         if refusal != self.offered:
             self.offered = refusal
-            notes.send(Offer(remedy=self.name, refusal=refusal))
+            events.send(Offer(remedy=self.name, refusal=refusal))
 
     def decline(self, why: str) -> None:
         if self.ordered and not self.active and why != self.offered:
-            notes.send(Declined(remedy=self.name, text=why))
+            events.send(Declined(remedy=self.name, text=why))
         self.offer(why)
 
     def leaves_to_job(self, frame: Any, error: BaseException) -> bool:
         """Whether the job must get this error, since it may handle it."""
-        level, place = handlers.catcher(frame, error)
-        if place in self._failed_handlers:
-            return False
-        if level == handlers.SURELY:
-            self.offer(f"the script handles its own lack of memory ({place})")
-            setattr(error, _HANDLER, place)
-        # A handler that does not speak of memory had its chance in the attempt that led to this order.
-        return level >= (handlers.SURELY if self.ordered else handlers.PERHAPS)
+        handler = handlers.find_handler(frame, type(error))
+        if handlers.must_get_error(self._job_config, handler):
+            self.offer(f"the script handles its own lack of memory ({handler and handler.place})")
+            return True
+        return False
 
     def see_death(self, error: Optional[BaseException]) -> None:
-        """If the job died in the handler that it was left to, the next attempt need not leave it to that."""
-        for each in chain(error):
-            if hasattr(each, _HANDLER):
-                self.offered = ""
-                notes.send(Offer(remedy=self.name, failed_handler=getattr(each, _HANDLER)))
+        pass
 
     def apply(self, doing: str, phase: str = "training", batch: Optional[int] = None) -> None:
         """`doing` is a sentence for the summary."""
@@ -88,7 +81,7 @@ class Remedy:
             self._due = self._since + max(10, 2 * passed)
             cost = f" {self._work} took {self.seconds:.1f} s of {passed:.1f} s." if self.seconds else ""
             self._applied.say = self._doing + cost
-            notes.send(self._applied)
+            events.send(self._applied)
 
 
 offload = Remedy("offload", "The transfers")

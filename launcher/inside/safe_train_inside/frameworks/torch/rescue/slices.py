@@ -13,9 +13,9 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import torch
 
-from .... import notes
-from ....witness.progress import progress
-from ..watch import unseen
+from .... import events
+from ....observer.progress import progress
+from ..observer import unseen
 from . import purity
 from .remedies import slices
 from .rows import Arguments, Joined, Refused, Result, axes_of, close
@@ -57,7 +57,7 @@ def rescue(module: Any, args: Any, kwargs: Any, error: BaseException, outermost:
         return None
     _thread.slicing = True
     try:
-        with notes.tolerated("safe-train could not run an evaluation in slices"), unseen():
+        with events.tolerated("safe-train could not run an evaluation in slices"), unseen():
             return _rescue(module, args, kwargs, error, outermost)
     finally:
         _thread.slicing = False

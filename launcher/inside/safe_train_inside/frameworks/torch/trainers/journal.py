@@ -13,9 +13,9 @@ import time
 from collections import Counter
 from typing import Any, Dict, List, Optional, Sequence
 
-from .... import notes
-from ....protocol import Orders, Resumed, keeps
-from ....witness.progress import progress
+from .... import events
+from ....observer.progress import progress
+from ....protocol import JobConfig, Resumed, keeps
 from . import batches, randomness, state
 
 FORMAT = 1
@@ -30,9 +30,11 @@ _begun: "Counter[str]" = Counter()
 class Journal:
     """`settings` tell this training from the job's others. `owners` may keep state that no checkpoint has."""
 
-    def __init__(self, orders: Orders, model: Any, settings: Any, rank: int, owners: Sequence[Any]) -> None:
-        self._least, self._rank, self._owners = orders.fidelity, rank, owners
-        self._folder = os.path.join(orders.backup, "trainers")
+    def __init__(
+        self, job_config: JobConfig, model: Any, settings: Any, rank: int, owners: Sequence[Any]
+    ) -> None:
+        self._least, self._rank, self._owners = job_config.fidelity, rank, owners
+        self._folder = os.path.join(job_config.backup, "trainers")
         self._attempt = int(os.environ.get("SAFE_TRAIN_ATTEMPT", 1))
         self._key = _identity(model, settings)
         self._name = f"{self._key}-{self._attempt}-{rank}-{os.getpid()}.json"
@@ -73,13 +75,13 @@ class Journal:
 
     def decline(self, why: str) -> None:
         if not self._rank:
-            notes.say(f"The training starts again, since {why}.")
+            events.say(f"The training starts again, since {why}.")
 
     def resume(self, entry: Entry, step: int) -> None:
         self._resumed = {**entry, "step": step}
         progress.steps += step
         if not self._rank:
-            notes.say(f"Going on from {entry['path']}, at step {step}.")
+            events.say(f"Going on from {entry['path']}, at step {step}.")
 
     def saved(self, path: str, step: int, **facts: Any) -> None:
         """It is called once the trainer has finished writing."""
@@ -142,7 +144,7 @@ class Journal:
         else:
             fidelity, remark = "equivalent", "The random draws after it may have been other ones."
         say = f"It went on from {name}, at step {entry['step']}. {remark}".strip()
-        notes.send(
+        events.send(
             Resumed(
                 fidelity=fidelity, step=entry["step"], saved=entry["time"], files=[entry["path"]], say=say
             )
@@ -165,13 +167,13 @@ class Journal:
         os.replace(path + ".new", path)
 
 
-def may_resume(orders: Orders) -> bool:
+def may_resume(job_config: JobConfig) -> bool:
     """A search draws its trials anew, and other machines have their own attempts."""
     frame: Any = sys._getframe()
     while frame and str(frame.f_globals.get("__name__")).split(".")[0] not in _SEARCHES:
         frame = frame.f_back
     ranks = os.environ.get("WORLD_SIZE")
-    return bool(orders.backup) and not frame and os.environ.get("LOCAL_WORLD_SIZE", ranks) == ranks
+    return bool(job_config.backup) and not frame and os.environ.get("LOCAL_WORLD_SIZE", ranks) == ranks
 
 
 def plain_settings(values: Any) -> Dict[str, str]:

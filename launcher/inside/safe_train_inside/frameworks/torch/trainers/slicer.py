@@ -3,10 +3,10 @@
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator, List, NamedTuple, Optional
 
-from .... import notes
-from ....protocol import FIDELITIES, Applied, Declined, Offer, Orders, keeps
-from ....witness.progress import progress, training
-from ..watch import models, unseen
+from .... import events
+from ....observer.progress import progress, training
+from ....protocol import FIDELITIES, Applied, Declined, JobConfig, Offer, keeps
+from ..observer import models, unseen
 from . import batches
 from .batches import Refusal
 
@@ -24,11 +24,11 @@ class Slicer:
     """For one training. `refusal` gives the trainer's own reason, if any, why its step cannot be cut."""
 
     def __init__(
-        self, orders: Orders, model: Any, refusal: Callable[[], str], loaded: Callable[[], Any]
+        self, job_config: JobConfig, model: Any, refusal: Callable[[], str], loaded: Callable[[], Any]
     ) -> None:
         self.model, self._refusal, self._loaded = model, refusal, loaded
-        self._least = orders.fidelity
-        self.wanted = int(orders.settings.get(NAME, 1))
+        self._least = job_config.fidelity
+        self.wanted = int(job_config.settings.get(NAME, 1))
         self.count = 0  # of the examples in the latest batch
         self._checks: Any = None
         self._verdicts: Any = None
@@ -48,8 +48,8 @@ class Slicer:
             return self._cut(batch, loss_of)
         except Refusal as refusal:
             self.wanted = 1
-            notes.send(Declined(remedy=NAME, text=str(refusal)))
-            notes.say(f"The batch is computed whole, since {refusal}.")
+            events.send(Declined(remedy=NAME, text=str(refusal)))
+            events.say(f"The batch is computed whole, since {refusal}.")
             return None
 
     def _cut(self, batch: Any, loss_of: Callable[[Any], Any]) -> Optional[List[Slice]]:
@@ -87,7 +87,7 @@ class Slicer:
         say = (
             f"Each batch of {count} was computed in {slices} slices, with the same updates. {reasons}".strip()
         )
-        notes.send(
+        events.send(
             Applied(
                 remedy=NAME,
                 value=slices,
@@ -117,11 +117,11 @@ class Slicer:
 
     def failed_in_step(self, batch: Any) -> None:
         self._offered = True
-        with notes.tolerated("safe-train could not tell whether this batch can be cut"):
+        with events.tolerated("safe-train could not tell whether this batch can be cut"):
             try:
-                notes.send(self._offer_for(batch))
+                events.send(self._offer_for(batch))
             except Refusal as refusal:
-                notes.send(Offer(remedy=NAME, refusal=str(refusal)))
+                events.send(Offer(remedy=NAME, refusal=str(refusal)))
 
     @contextmanager
     def training(self) -> Iterator[None]:
@@ -129,5 +129,5 @@ class Slicer:
             yield
         except Exception as error:
             if not self._offered and "out of memory" in str(error):
-                notes.send(Offer(remedy=NAME, refusal=self._refusal() or _ELSEWHERE))
+                events.send(Offer(remedy=NAME, refusal=self._refusal() or _ELSEWHERE))
             raise

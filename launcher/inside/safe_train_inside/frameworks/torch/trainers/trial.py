@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Sequence, Set
 
-from ..watch import models
+from ..observer import models
 from . import batches, randomness, state
 
 torch: Any = sys.modules["torch"]
@@ -101,7 +101,7 @@ class Trial:
 
 
 class _Steady(_Mode):  # type: ignore[misc]
-    """Gives every example the same random draws, and notes what the step does."""
+    """Gives every example the same random draws, and events what the step does."""
 
     def __init__(self, trial: Trial) -> None:
         super().__init__()

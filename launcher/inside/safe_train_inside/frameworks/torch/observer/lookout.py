@@ -1,0 +1,158 @@
+"""The hooks on forward and backward passes, which come and go, and which the compiler must not notice."""
+
+import functools
+import sys
+import threading
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, List
+
+from .... import events
+from ....imports import after_import
+from ....patching import patch, undo
+
+_FORWARD, _BACKWARD = __name__ + ".forward", __name__ + ".backward"
+# What a look at a model costs, where a module without weights, such as a loss or a transform, costs one.
+# A loader may call several transforms for each example before the model's first pass.
+_MODEL = 5000
+
+_hidden: List[None] = []
+
+
+@contextmanager
+def unseen() -> Iterator[None]:
+    """For passes that are safe-train's own, and not the job's."""
+    _hidden.append(None)
+    try:
+        yield
+    finally:
+        _hidden.pop()
+
+
+class Lookout:
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+        self._observer: Any = None
+        self._left = 0
+        self._on = False
+        self._depth = 0
+        self._switching = threading.Lock()
+        self._codes: List[Any] = []
+        self._skip: Callable[[Any], None] = self._codes.append
+        self._set_compiler: Any = None
+        # The compiler passes this attribute by, so that it neither traces the hook nor misses it later.
+        # Before Python 3.10, a thread could lose it between PyTorch's test of it and the call.
+        slot = hasattr(torch.nn.Module, "_compiled_call_impl") and sys.version_info >= (3, 10)
+        self._entry = "_compiled_call_impl" if slot else "__call__"
+        older = getattr(torch._utils, "is_compiling", lambda: False)
+        self.compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", older)
+
+    def start(self, observer: Any) -> None:
+        self._observer = observer
+        self.own(Lookout.quietly)
+        after_import("torch._dynamo.eval_frame", self._meet_compiler)
+        patch(self._torch.autograd, "backward", self._wrap_backward, _BACKWARD)
+
+    def own(self, function: Any) -> Any:
+        """Keeps the compiler out of a function of ours. What that calls is still compiled."""
+        self._skip(function.__code__)
+        return function
+
+    def _meet_compiler(self, module: Any) -> None:
+        self._skip = module.skip_code
+        self._set_compiler = self._torch._C._dynamo.eval_frame.set_eval_frame
+        for code in self._codes:
+            self._skip(code)
+
+    def quietly(self, work: Any, *args: Any) -> Any:
+        """Runs our own code with the compiler off. An error costs a warning."""
+        switch = self._set_compiler
+        compiler = switch(None) if switch else None
+        try:
+            return work(*args)
+        except Exception:
+            with events.tolerated("safe-train could not follow this PyTorch training"):
+                raise
+        finally:
+            if compiler is not None:
+                switch(compiler)
+
+    def look(self, passes: int) -> None:
+        """Shows the observer so many more forward passes."""
+        self._left = passes * _MODEL
+        self._settle()
+
+    @property
+    def looking(self) -> bool:
+        return self._left > 0
+
+    def leave_backward(self) -> None:
+        undo(_BACKWARD)
+
+    def _settle(self) -> None:
+        # It never waits: a forked worker may have inherited the lock shut.
+        if self._switching.acquire(blocking=False):
+            try:
+                wanted = self._left > 0 and not self._depth
+                if wanted and not self._on:
+                    patch(self._torch.nn.Module, self._entry, self._wrap_forward, _FORWARD)
+                elif self._on and not wanted:
+                    undo(_FORWARD)
+                self._on = wanted
+            finally:
+                self._switching.release()
+
+    def _wrap_forward(self, original: Any) -> Any:
+        compiling, quietly = self.compiling, self.quietly
+
+        @self.own
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            call = original or type(args[0])._call_impl
+            if compiling() or not quietly(self._enter_forward, args[0], args[1:], kwargs):
+                return call(*args, **kwargs)
+            try:
+                result = call(*args, **kwargs)
+                quietly(self._observer.pass_ended)
+                return result
+            finally:
+                quietly(self._nest, -1)
+
+        return forward
+
+    def _enter_forward(self, module: Any, args: Any, kwargs: Any) -> bool:
+        if self._depth or _hidden or self._torch._C._get_tracing_state():
+            return False
+        if self._torch.utils.data.get_worker_info():
+            self.look(0)
+            return False
+        self._left -= 1
+        if next(module.parameters(), None) is None:
+            self._settle()
+            return False
+        self._left -= _MODEL - 1
+        self._observer.pass_began(module, args, kwargs)
+        self._nest(1)
+        return True
+
+    def _nest(self, change: int) -> None:
+        """The hook is off inside a pass, so that the layers run, and are compiled, as they would be bare."""
+        self._depth += change
+        self._settle()
+
+    def _wrap_backward(self, original: Any) -> Any:
+        compiling, quietly = self.compiling, self.quietly
+
+        @functools.wraps(original)
+        @self.own
+        def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
+            if compiling() or self._depth or _hidden:
+                return original(tensors, *args, **kwargs)
+            quietly(self._observer.backward_began, tensors)
+            quietly(self._nest, 1)
+            try:
+                result = original(tensors, *args, **kwargs)
+                quietly(self._observer.backward_ended)
+                return result
+            finally:
+                quietly(self._nest, -1)
+
+        return backward

@@ -1,0 +1,142 @@
+"""The batch size that the job gives to DataLoader, to Keras or to Dataset.batch, and from which line."""
+
+import functools
+import os
+import sys
+
+from .. import events
+from ..patching import patch
+from .given import given, program, report
+from .sources import is_project
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Dict, List, Mapping, Sequence
+
+    Edits = Sequence[Mapping[str, Any]]
+
+_MOST_LOADERS = 30
+_MOST_FRAMES = 3
+_KERAS_DEFAULT = 32
+# Where each call takes these by position, counting `self`.
+_POSITIONS = {
+    "DataLoader": {"dataset": 1, "batch_size": 2, "shuffle": 3, "sampler": 4, "num_workers": 6},
+    "BatchSampler": {"sampler": 1, "batch_size": 2},
+    "fit": {"x": 1, "batch_size": 3},
+    "evaluate": {"x": 1, "batch_size": 3},
+    "predict": {"x": 1, "batch_size": 2},
+    "batch": {"batch_size": 1},
+    "padded_batch": {"batch_size": 1},
+}
+_PLUMBING = ("safe_train_inside", "torch.", "tensorflow.", "keras.", "tf_keras.")
+_loaders: "List[Dict[str, Any]]" = []
+
+
+def hook(name: str, module: "Any", edits: "Edits") -> None:
+    if name.startswith("torch"):
+        for call in ("DataLoader", "BatchSampler"):
+            _watch(getattr(module, call), "__init__", call, edits)
+    elif name.endswith("keras"):
+        for call in ("fit", "evaluate", "predict") if "Model" in vars(module) else ():
+            _watch(module.Model, call, call, edits)
+    else:
+        for call in ("batch", "padded_batch"):
+            _watch(getattr(module, "DatasetV2", module.Dataset), call, call, edits)
+
+
+def _watch(owner: "Any", method: str, call: str, edits: "Edits") -> None:
+    positions = _POSITIONS[call]
+
+    def wrap(original: "Any") -> "Any":
+        @functools.wraps(original)
+        def watched(*args: "Any", **options: "Any") -> "Any":
+            with events.tolerated(f"safe-train could not read a call of {call}"):
+                named = dict(options, **{key: args[at] for key, at in positions.items() if at < len(args)})
+                for key, value in _see(call, named, sys._getframe(1), edits).items():
+                    if key in named and key not in options:
+                        args = (*args[: positions[key]], value, *args[positions[key] + 1 :])
+                    else:
+                        options[key] = value
+                del named
+            return original(*args, **options)
+
+        vars(watched)["autograph_info__"] = None  # AutoGraph leaves such a function alone
+        return watched
+
+    patch(owner, method, wrap, __name__)
+
+
+def _see(call: str, named: "Dict[str, Any]", frame: "Any", edits: "Edits") -> "Dict[str, int]":
+    """Returns the arguments to change."""
+    sizes = {name: size for name, size in _sizes(call, named).items() if size}
+    frames = _callers(frame) if sizes or call == "fit" else []
+    if not frames:
+        return {}
+    sampler = named.get("sampler")
+    shuffles = named.get("shuffle") is True or getattr(sampler, "shuffle", None) is True
+    shuffles = shuffles or "Random" in type(sampler).__name__
+    loader = {"call": call, "frames": frames, "shuffles": shuffles, "sizes": sizes}
+    changes = {}
+    if edits:
+        from ..edits.given import loader_changes
+
+        changes = loader_changes(edits, program(), loader)
+        sizes.update(changes)
+    # The latest fit is the one that fails, so it stands last.
+    earlier = [each for each in _loaders if each["call"] == call][-1:] if call == "fit" else _loaders
+    if loader not in earlier:
+        others = [each for each in _loaders if each != loader]
+        _loaders[:] = [*others[: _MOST_LOADERS - 1], loader]
+        given.loaders = _loaders
+        report()
+    return changes
+
+
+def _sizes(call: str, named: "Dict[str, Any]") -> "Dict[str, int]":
+    batch = _count(named.get("batch_size"))
+    if call not in ("fit", "evaluate", "predict"):
+        # How a stream is shared out depends on the number of workers, so that must stay.
+        streams = any(each.__name__ == "IterableDataset" for each in type(named.get("dataset")).__mro__)
+        return {"batch_size": batch, "num_workers": 0 if streams else _count(named.get("num_workers"))}
+    # Keras makes the batches of arrays only. Given a number of steps, a smaller batch would leave data out.
+    if not _is_array(named.get("x")) or named.get("steps") or (named.get("steps_per_epoch") and not batch):
+        return {}
+    sizes = {"batch_size": batch or _KERAS_DEFAULT}
+    validates = named.get("validation_split") or _is_array(named.get("validation_data"))
+    if validates and not named.get("validation_steps") and _takes_validation_batch():
+        sizes["validation_batch_size"] = _count(named.get("validation_batch_size")) or sizes["batch_size"]
+    return sizes
+
+
+def _takes_validation_batch() -> bool:
+    version = str(vars(sys.modules.get("tensorflow", sys)).get("__version__", ""))
+    return not version.startswith(("1.", "2.0.", "2.1."))
+
+
+def _is_array(data: "Any") -> bool:
+    while isinstance(data, (list, tuple, dict)) and data:
+        data = next(iter(data.values())) if isinstance(data, dict) else data[0]
+    return hasattr(type(data), "shape")
+
+
+def _count(value: "Any") -> int:
+    is_whole = type(value) is int or type(value).__name__ in ("int32", "int64")
+    return max(int(value), 0) if is_whole else 0
+
+
+def _callers(frame: "Any") -> "List[List[Any]]":
+    """The nearest in the project. None for a call that a watched call makes with what it was given."""
+    own: List[List[Any]] = []
+    library: List[List[Any]] = []
+    while frame and len(own) < _MOST_FRAMES:
+        file = frame.f_code.co_filename
+        if frame.f_globals is globals() and not own:
+            return []
+        if is_project(file) and not file.startswith(("<frozen", "<string")):
+            own.append([os.path.abspath(file), frame.f_lineno])
+        elif not str(frame.f_globals.get("__name__")).startswith(_PLUMBING):
+            library.append([file, frame.f_lineno])
+        frame = frame.f_back
+    # An installed tool has only its console script outside the libraries.
+    installed = not own or (len(own) == 1 and not own[0][0].endswith(".py"))
+    return library[:_MOST_FRAMES] if installed and library else own

@@ -1,0 +1,1 @@
+"""What the rescues of all frameworks share. Nothing here imports a framework."""

@@ -1,0 +1,140 @@
+"""Reads the job's events into its attempt while it runs, in bounded room."""
+
+import json
+from collections import Counter
+from collections.abc import Hashable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from launcher.inside.safe_train_inside.protocol import (
+    Applied,
+    Event,
+    Progress,
+    Reread,
+    Started,
+    Used,
+    Wrote,
+    read_event,
+)
+from launcher.model.run import Attempt
+from launcher.run.attempt.tracing import Tracer
+
+_MOST_OF_A_TOPIC = 100
+_LARGEST_FILE = 2**20
+_LATEST_OF_A_PROCESS = (
+    "spilling",
+    "started",
+    "ended",
+    "died",
+    "progress",
+    "training",
+    "cards",
+    "used",
+    "given",
+)
+_OF_A_REMEDY = ("offer", "applied", "declined")
+_MOST_USED = 100
+_RECOVERY = ("remedy", "value", "fidelity", "phase", "step", "rank", "time", "say")
+
+
+class EventReader:
+    def __init__(self, path: Path | None, attempt: Attempt, tracer: Tracer) -> None:
+        self.work = 0  # rises while the job makes steps or writes files
+        self._path, self._attempt, self._tracer = path, attempt, tracer
+        self._offset = 0
+        self._full: Path | None = None
+        self._events: dict[Hashable, dict[str, Any]] = {}
+
+    def __enter__(self) -> "EventReader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for path in filter(None, [self._path, self._full]):
+            with suppress(OSError):
+                path.unlink()
+
+    def read(self) -> bool:
+        """Whether there was anything new."""
+        if not self._path:
+            return False
+        news = False
+        if self._full:  # only now, since a process may have had it open as it was moved
+            news = self._read(self._full)
+            with suppress(OSError):
+                self._full.unlink()
+            self._full, self._offset = None, 0
+        news |= self._read(self._path)
+        if self._offset > _LARGEST_FILE:
+            with suppress(OSError):
+                self._full = self._path.replace(self._path.with_suffix(".full"))
+        if news:
+            self._publish()
+        return news
+
+    def _read(self, path: Path) -> bool:
+        before = self._offset
+        with suppress(OSError), path.open("rb") as file:
+            file.seek(self._offset)
+            while (line := file.readline()).endswith(b"\n"):
+                self._offset += len(line)
+                with suppress(ValueError, TypeError, AttributeError, KeyError):
+                    fields = json.loads(line)
+                    self._take(read_event(fields), fields)
+        return self._offset > before
+
+    def _take(self, event: Event, fields: dict[str, Any]) -> None:
+        key = _key(fields)
+        before = self._events.get(key, {})
+        if isinstance(event, Wrote):
+            self.work += self._tracer.wrote(event)
+            return
+        if isinstance(event, Reread):
+            if (saved := self._tracer.left_at(event.path)) is None:
+                return
+            fields["saved"] = saved
+        elif isinstance(event, Used):
+            self._tracer.used(event)
+            for name in ("modules", "inputs"):
+                fields[name] = dict([*{**before.get(name, {}), **fields[name]}.items()][:_MOST_USED])
+            fields["variables"] = [*before.get("variables", ()), *event.variables][:_MOST_USED]
+        elif isinstance(event, Progress):
+            self.work += event.steps > before.get("steps", 0)
+        elif isinstance(event, Started) and self._attempt.watched is False:
+            self._attempt.watched = True
+        elif fields["topic"] == "ended" and not any(
+            (topic, event.process) in self._events for topic in ("started", "progress")
+        ):
+            return  # a loader's worker
+        self._events.pop(key, None)
+        self._events[key] = fields
+
+    def _publish(self) -> None:
+        counts = Counter(fields["topic"] for fields in self._events.values())
+        # The oldest go first, and a process that has trained goes last.
+        for key, fields in sorted(self._events.items(), key=lambda item: self._has_trained(item[1])):
+            if counts[fields["topic"]] > _MOST_OF_A_TOPIC:
+                counts[fields["topic"]] -= 1
+                del self._events[key]
+        attempt = self._attempt
+        attempt.notes = [*self._events.values()]
+        attempt.recoveries = [
+            {name: getattr(each, name) for name in _RECOVERY}
+            for each in attempt.events(Applied)
+            if each.in_place
+        ]
+
+    def _has_trained(self, fields: dict[str, Any]) -> bool:
+        return bool(self._events.get(("progress", fields.get("process")), {}).get("steps"))
+
+
+def _key(fields: dict[str, Any]) -> Hashable:
+    """An event replaces an earlier one with the same key."""
+    topic = fields["topic"]
+    if topic in _LATEST_OF_A_PROCESS:
+        return topic, fields["process"]
+    if topic == "raised":
+        return topic, fields["process"], fields["place"]
+    if topic in _OF_A_REMEDY:
+        return topic, *map(fields.get, ("remedy", "phase", "fidelity", "in_place", "rank"))
+    return str({**fields, "time": 0, "process": 0})
