@@ -78,6 +78,15 @@ def _simulator_library():
     return subprocess.check_output(command, env={**os.environ, "SIMGPU_DIR": "unused"}, text=True).strip()
 
 
+@cache
+def _cuda_variables(environment):
+    require(sys.platform == "linux", "Linux, for the simulated cards")
+    names = ["LD_LIBRARY_PATH", "LD_PRELOAD", "TORCHCUDA_KERNELS", "TORCHCUDA_RUNTIME", "SIMGPU_CONTEXT_MIB"]
+    command = [ROOT / "tests" / "torchcuda" / "torchcuda", "--", "printenv", *names]
+    env = {**os.environ, "SIMGPU_DIR": "unused", "TORCHCUDA_PYTHON": python_of(environment)}
+    return dict(zip(names, subprocess.check_output(command, env=env, text=True).splitlines(), strict=True))
+
+
 @dataclass
 class Result:
     code: int
@@ -127,6 +136,12 @@ class Lab:
             "".join(" ".join(r + ["", "0", "0", "ok"][len(r) :]) + "\n" for r in rows)
         )
         (folder / "draft").replace(folder / "cards")
+
+    def cuda(self, *cards, environment="torch"):
+        """Cards on which that environment's PyTorch computes real numbers. Returns its Python."""
+        self.cards(*cards)
+        self.env |= _cuda_variables(environment) | {"OMP_NUM_THREADS": "1"}
+        return python_of(environment)
 
     def spawn(self, command, env=None, **popen):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -39,6 +39,7 @@ class JobConfig(Message):
     # A value is True, a number, or "double" for as many as it takes.
     in_place: "Sequence[Sequence[Any]]" = ()
     fidelity: str = "any"  # the least that a remedy or a resume must keep: see `keeps`
+    in_place_fidelity: str = "any"  # likewise, and `exact` while an exact remedy with a restart is left
     settings: "Mapping[str, Any]" = {}  # the remedies that are on from the start, by their names in a ladder
     constants: "Sequence[Mapping[str, Any]]" = ()  # values to replace in Python source
     files: "Sequence[Mapping[str, Any]]" = ()  # edited copies to read in place of config files

@@ -53,7 +53,7 @@ def compose(run: Run, secrets: Sequence[str]) -> Message | None:
         ("Settings", describe_settings(scrub(brief.settings, secrets))),
         ("Rescued in place", ", ".join(dict.fromkeys(each["remedy"] for each in brief.recoveries))),
         *(("Log", line) for line in brief.evidence[:3] if run.status == "failed"),
-        *(("Event", remark) for remark in run.remarks[:5]),
+        *(("Note", remark) for remark in run.remarks[:5]),
     ]
     lines = [_plain(f"{label}: {text}", secrets, _LONGEST_LINE) for label, text in facts if text]
     title = _plain(f"{LABELS[brief.outcome]}: {short_command(command)}", secrets, _LONGEST_TITLE)

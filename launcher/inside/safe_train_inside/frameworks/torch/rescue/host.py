@@ -1,18 +1,10 @@
-"""How much of the host's memory may still be taken. Taking more would have the system kill the job."""
+"""Counts what the rescue has taken of the host's memory."""
 
 import collections
-import contextlib
-import os
-import sys
 import weakref
-from typing import Any, Counter, Dict, Iterator, Optional, Tuple
+from typing import Any, Counter, Optional
 
-# What is left for the job's own needs and for other programs.
-_RESERVED_SHARE, _RESERVED_MOST = 0.1, 8 << 30
-_GROUPS = (  # a control group's folder, limit, use, and the part of that use which is only a cache
-    ("", "memory.max", "memory.current", "inactive_file"),
-    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-)
+from ....host_memory import spare
 
 # PyTorch keeps pinned blocks for the next request of their size, so the system never calls them free again.
 _kept: Counter[int] = collections.Counter()
@@ -35,40 +27,3 @@ def claim(size: int) -> Optional[Room]:
     room = Room()
     weakref.finalize(room, _kept.update, [size])
     return room
-
-
-def spare(root: str = "/") -> int:
-    left = (free - min(int(total * _RESERVED_SHARE), _RESERVED_MOST) for free, total in _limits(root))
-    return min(left, default=0)
-
-
-def _limits(root: str) -> Iterator[Tuple[int, int]]:
-    """Free and total bytes: of the machine, and of each limit that Slurm or a container has set."""
-    if sys.platform == "win32":
-        import ctypes
-
-        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which begins with its own size
-        if ctypes.windll.kernel32.GlobalMemoryStatusEx(status):
-            yield status[2], status[1]
-    with contextlib.suppress(OSError, KeyError):
-        machine = _table(os.path.join(root, "proc/meminfo"))
-        yield machine["MemAvailable:"] * 1024, machine["MemTotal:"] * 1024
-    with contextlib.suppress(OSError):
-        for line in _text(os.path.join(root, "proc/self/cgroup")).splitlines():
-            _, controllers, path = line.split(":", 2)
-            names = path.split("/")
-            for kind, limit, use, cache in _GROUPS:
-                for depth in range(len(names) if kind in controllers.split(",") else 0):
-                    folder = os.path.join(root, "sys/fs/cgroup", kind, *names[: depth + 1])
-                    with contextlib.suppress(OSError, ValueError, KeyError):  # no limit here
-                        total, used = (int(_text(os.path.join(folder, name))) for name in (limit, use))
-                        yield total - used + _table(os.path.join(folder, "memory.stat"))[cache], total
-
-
-def _text(path: str) -> str:
-    with open(path, encoding="utf-8") as file:
-        return file.read()
-
-
-def _table(path: str) -> Dict[str, int]:
-    return {words[0]: int(words[1]) for words in map(str.split, _text(path).splitlines())}
