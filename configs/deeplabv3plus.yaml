@@ -11,6 +11,7 @@ ladder:
   - memory_fraction: 0.5
   - inference_slices: true
   - recompute: true
+  - unified_memory: 3
   - {micro_batches: double, repeat: true}
   - batch_size: 50%
   - batch_size: 25%
@@ -19,4 +20,3 @@ ladder:
   - input_scale: 0.75
   - input_scale: 0.5
   - batch_size: 2
-  - unified_memory: 3

@@ -11,10 +11,10 @@ ladder:
   - inference_slices: true
   - offload: true
   - recompute: true
+  # The host's memory as well. If that proves too slow for `finish_within`, the ladder goes on.
+  - unified_memory: 3
   - {micro_batches: double, repeat: true}
   # Each of a loader's workers takes the machine's own memory.
   - {loader_workers: halve, repeat: true}
   # Only then another experiment.
   - {batch_size: halve, repeat: true}
-  # The driver's paging can be very slow, so it is only for when the alternative is to give up.
-  - unified_memory: 3

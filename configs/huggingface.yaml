@@ -6,6 +6,7 @@ ladder:
   - inference_slices: true
   - offload: true
   - recompute: true
+  - unified_memory: 3
   - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
   # For a model that `recompute` declines. It needs a script that takes TrainingArguments as flags.

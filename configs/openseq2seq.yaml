@@ -15,6 +15,6 @@ ladder:
   - memory_fraction: 0.5
   - inference_slices: true
   - recompute: true
+  - unified_memory: 3
   - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
-  - unified_memory: 3

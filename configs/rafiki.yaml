@@ -9,6 +9,6 @@ ladder:
   - memory_fraction: 0.5
   - inference_slices: true
   - recompute: true
+  - unified_memory: 3
   - {micro_batches: double, repeat: true}
   - {batch_size: halve, wait: 5s, repeat: true}
-  - unified_memory: 3

@@ -14,6 +14,7 @@ ladder:
   - inference_slices: true
   - offload: true
   - recompute: true
+  - unified_memory: 3
   - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
   - input_scale: 0.75

@@ -20,9 +20,9 @@ ladder:
   - memory_fraction: 0.5
   - inference_slices: true
   - recompute: true
+  - unified_memory: 3
   - {micro_batches: double, repeat: true}
   - {batch_size: halve, repeat: true}
   - input_scale: 0.75
   - input_scale: 0.5
   - {max_stride: halve, repeat: true}
-  - unified_memory: 3

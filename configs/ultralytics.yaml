@@ -9,6 +9,7 @@ ladder:
   - inference_slices: true
   - offload: true
   - recompute: true
+  - unified_memory: 3
   - {batch_size: halve, repeat: true}
   - input_scale: 0.75
   - input_scale: 0.5

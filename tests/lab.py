@@ -14,6 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from launcher.record.document import from_json
+
 ROOT = Path(__file__).parent.parent
 JOBS = ROOT / "tests" / "jobs"
 SAFE_TRAIN = str(Path(sys.executable).with_name("safe-train"))
@@ -163,8 +165,10 @@ class Lab:
         return self.finish(self.start(*args, **options))
 
     def records(self):
-        records = [json.loads(path.read_text()) for path in self.home.glob("runs/*/record.json")]
-        return sorted(records, key=lambda record: record["started"])
+        texts = [path.read_text() for path in self.home.glob("runs/*/record.json")]
+        for text in texts:
+            from_json(text)  # whatever a run writes must open
+        return sorted(map(json.loads, texts), key=lambda record: record["started"])
 
     def wait_for(self, name):
         """The text of a file that a job writes with `announce`."""

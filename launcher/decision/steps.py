@@ -7,7 +7,7 @@ from launcher.gpus.visible import GROWTH
 from launcher.inside.safe_train_inside.protocol import keeps
 from launcher.model.failure import Kind
 from launcher.model.fidelity import CHANGED, EXACT, NEUTRAL_VARIABLES, worst
-from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder, Rung, Value
+from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, UNIFIED_MEMORY, Ladder, Rung, Value
 from launcher.model.settings import Settings
 from launcher.remedies.remedy import NoChange, PassedOver, Remedy, Situation
 from launcher.remedies.table import remedy
@@ -98,3 +98,14 @@ def allowed_in_place(ladder: Ladder, settings: Settings) -> list[tuple[str, Valu
         ):
             break
     return allowed
+
+
+def paging_is_next(ladder: Ladder, settings: Settings) -> bool:
+    """Whether `unified_memory` is yet to come, and comes before anything that may not be exact."""
+    names = [name for name, _ in allowed_in_place(ladder, settings)]
+    if UNIFIED_MEMORY not in names or any(
+        remedy(n).may_fall_short for n in names[: names.index(UNIFIED_MEMORY)]
+    ):
+        return False
+    number = next(at for at, rung in enumerate(ladder.rungs, 1) if UNIFIED_MEMORY in rung.changes)
+    return all(taken < number for taken in settings.rungs)

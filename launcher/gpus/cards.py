@@ -22,6 +22,7 @@ class Card:
     holders: tuple[Holder, ...] | None = None
     fault: str | None = None  # why nothing can run on it
     exclusive: bool = False  # it takes one process at a time
+    pages: bool = False  # its driver can page to the host's memory
     instances: tuple["Card", ...] = ()  # its MIG instances
 
     @property

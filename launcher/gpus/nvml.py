@@ -1,5 +1,6 @@
 """Reads the cards through NVML. Any single reading may be unavailable."""
 
+import platform
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 from launcher.gpus.cards import Card, Holder
 
 _PROHIBITED, _EXCLUSIVE = 2, 3
+_PASCAL = 6  # the first generation that pages, and only on Linux
 _NO_DRIVER = "No NVIDIA driver was found."
 _START_ERRORS = {
     9: "The NVIDIA driver is installed but not loaded. A reboot usually loads it.",
@@ -85,6 +87,8 @@ class Nvml:
         mode = self._ask(api.nvmlDeviceGetComputeMode, handle)
         rates = self._ask(api.nvmlDeviceGetUtilizationRates, handle)
         processes = self._ask(api.nvmlDeviceGetComputeRunningProcesses, handle)
+        generation, _ = self._ask(api.nvmlDeviceGetCudaComputeCapability, handle) or (_PASCAL, 0)
+        is_linux = platform.system() == "Linux" and "microsoft" not in platform.release().lower()
         return Card(
             id=spelling,
             uuid=_text(self._ask(api.nvmlDeviceGetUUID, handle)),
@@ -95,6 +99,7 @@ class Nvml:
             holders=None if processes is None else tuple(Holder(p.pid, p.usedGpuMemory) for p in processes),
             fault="compute is prohibited" if mode == _PROHIBITED else fault,
             exclusive=mode == _EXCLUSIVE,
+            pages=is_linux and generation >= _PASCAL,
         )
 
     def _ask(self, query: Callable[..., Any], *args: object) -> Any:

@@ -111,6 +111,8 @@ _OTHERS: dict[str, Reader] = {
     "before_retry": values.words,
     "protect": _protect,
     "resume": _resume,
+    "resume_after": values.duration,
+    "finish_within": values.duration,
     "notify": _notices,
     "fidelity": lambda node, what: values.choice(node, what, FLOORS),
     "hooks": values.switch,

@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 
 from launcher.model.failure import Kind, Signature
 
-Value = int | float | str
+Value = bool | int | float | str
 
 BATCH_SIZE = "batch_size"
 INPUT_SCALE = "input_scale"
 MEMORY_FRACTION = "memory_fraction"
+UNIFIED_MEMORY = "unified_memory"
 # The evaluation's own batch. No rung names it: a batch_size rung lowers it when the evaluation failed.
 EVALUATION_BATCH = "evaluation_batch_size"
 # The workers of PyTorch's DataLoader. Without a binding they are set at the loader.
@@ -96,6 +97,8 @@ class Ladder(NamedTuple):
     protect: tuple[str, ...] | None = ()  # more paths to protect; None switches protection off
     resume: Resume | None = None
     backup: bool = True  # a framework's training is resumed, unless `resume` says how or is off
+    resume_after: float = 600  # seconds; a restart that would lose less work than this begins again
+    finish_within: float = 12 * 3600  # seconds that a slow exact rescue may take
     notify: tuple[Notice, ...] = ()
     fidelity: str = "any"  # the least that a rescue must keep
     hooks: bool = True

@@ -1,7 +1,7 @@
 """A pool larger than the card, which the driver pages to the host."""
 
 from launcher.model.failure import Kind
-from launcher.model.ladder import MEMORY_FRACTION, Change, Value
+from launcher.model.ladder import MEMORY_FRACTION, UNIFIED_MEMORY, Change, Value
 from launcher.model.run import Attempt
 from launcher.model.settings import Settings
 from launcher.remedies.in_job import InJob
@@ -12,10 +12,9 @@ _MOST = 100
 
 
 class UnifiedMemory(InJob):
-    name = "unified_memory"
+    name = UNIFIED_MEMORY
     serves = frozenset({Kind.GPU_OOM})
-    in_place = False
-    condition = "for TensorFlow and JAX on Linux"
+    condition = "for PyTorch, and for TensorFlow and JAX on Linux"
     phases = (*InJob.phases, "evaluation")
 
     def read(self, text: str) -> Change:
@@ -35,7 +34,7 @@ class UnifiedMemory(InJob):
                 raise NoChange("the job has no card of a known size")
             # Such a job may have started TensorFlow as well, for its logs or its data.
             if any("CUDA out of memory" in line for line in last.evidence):
-                raise NoChange("PyTorch does not offer it")
+                raise NoChange("PyTorch needs no restart for it")
             self.offer(last)
             if MEMORY_FRACTION in settings.knobs:
                 raise NoChange("cuDNN needs the room outside the pool")

@@ -55,7 +55,12 @@ class Attempter:
     input: Input = field(default_factory=Input)
 
     def attempt(
-        self, launch: Launch, settings: Settings, changes: list[str], checkpoint: str | None, way_up: bool
+        self,
+        launch: Launch,
+        settings: Settings,
+        changes: list[str],
+        checkpoint: str | None,
+        larger_card: bool,
     ) -> Attempt:
         """Adds the attempt to the record, and returns it once it has ended."""
         setup, paths, run = self.setup, self.recorder.paths, self.recorder.run
@@ -63,7 +68,7 @@ class Attempter:
         cards = CardWatch(reservation.readings(), reservation.refresh)
         events = paths.events(number) if paths else None
         launch = launch._replace(
-            job_config=with_hooks(launch.job_config, setup, settings, self.recorder, way_up)
+            job_config=with_hooks(launch.job_config, setup, settings, self.recorder, larger_card)
         )
         stage = Stage(paths.configs(number) if paths else None, files_read(run.attempts), run.remarks.append)
         with staged(launch, stage) as launch:

@@ -152,7 +152,7 @@ class Runner:
             settings,
             changes,
             resumption.checkpoint if resumption else None,
-            self._placer.has_way_up(),
+            self._placer.has_larger_card(),
         )
 
     @cached_property

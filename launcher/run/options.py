@@ -18,6 +18,7 @@ class Options:
     require_gpu: bool = False
     max_attempts: int = 12
     fidelity: str | None = None
+    finish_within: float | None = None
     no_hooks: bool = False
     fresh: bool = False
     report: Path | None = None
@@ -28,5 +29,7 @@ class Options:
     def over(self, ladder: Ladder) -> Ladder:
         """A flag wins over the ladder's key of the same meaning."""
         return ladder._replace(
-            fidelity=self.fidelity or ladder.fidelity, hooks=ladder.hooks and not self.no_hooks
+            fidelity=self.fidelity or ladder.fidelity,
+            finish_within=ladder.finish_within if self.finish_within is None else self.finish_within,
+            hooks=ladder.hooks and not self.no_hooks,
         )

@@ -80,7 +80,7 @@ class Placer:
         self._recorder.run.remarks.append(moved)
         return Retry(last.position)
 
-    def has_way_up(self) -> bool:
+    def has_larger_card(self) -> bool:
         """Whether a failure of the next attempt would be met with a larger card, as things stand."""
         size = min((card.total or 0 for card in self._reservation.cards), default=0)
         return self._reservation.has_larger(size) and (

@@ -2,6 +2,7 @@
 
 import pytest
 
+from launcher.inside.safe_train_inside.protocol import read_job_config
 from tests.lab import eventually
 
 pytestmark = pytest.mark.slow
@@ -87,12 +88,18 @@ def test_runs_of_one_job_all_wait_for_the_card_that_one_of_them_needs(lab, machi
     assert not any(attempts[-1]["settings"] for attempts in sweep)
 
 
-@pytest.mark.parametrize(("larger", "allowed"), [("24576:0:90", False), ("24576:20000", True)])
-def test_slices_are_not_applied_in_place_while_a_larger_card_is_free(lab, larger, allowed):
+@pytest.mark.parametrize(
+    ("larger", "rungs", "least"),
+    [
+        ("24576:0:90", "{micro_batches: 2}", "exact"),
+        ("24576:20000", "{unified_memory: 3}, {micro_batches: 2}", "exact"),
+        ("24576:20000", "{micro_batches: 2}, {unified_memory: 3}", "any"),
+    ],
+)
+def test_only_exact_remedies_are_applied_in_place_while_a_restart_could_be_exact(lab, larger, rungs, least):
     lab.cards("8192", larger)
-    lab.ladder("ladder: [{recompute: true}, {micro_batches: 2}]")
-    job_config = lab.run("--", "printenv", "SAFE_TRAIN_INSIDE").out
-    assert ("recompute" in job_config, "micro_batches" in job_config) == (True, allowed)
+    lab.ladder(f"ladder: [{rungs}]")
+    assert read_job_config(lab.run("--", "printenv", "SAFE_TRAIN_INSIDE").out).in_place_fidelity == least
 
 
 @pytest.mark.parametrize(("dropout", "cards"), [(False, [["0"], ["0"]]), (True, [["0"], ["1"]])])

@@ -26,6 +26,12 @@ def test_format_1_opens_whole():
     assert contains(json.loads(json.dumps(to_document(run))), json.loads(SAMPLE))
 
 
+def test_a_rung_whose_value_is_true_opens():
+    record = json.loads(SAMPLE)
+    record["attempts"][1]["position"]["knobs"] = {"recompute": True}
+    assert from_json(json.dumps(record)).attempts[1].position.knobs["recompute"] is True
+
+
 @pytest.mark.parametrize("text", ["", "[]", "{}", SAMPLE.replace('"format": 1', '"format": 99')])
 def test_anything_else_is_refused(text):
     with pytest.raises(ValueError, match=r"Expecting|not a run record|newer"):

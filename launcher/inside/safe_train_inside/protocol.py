@@ -174,6 +174,15 @@ class Training(Event):
     evaluation_batch: "Optional[int]" = None  # examples in the latest pass without gradients
 
 
+class Trained(Event):
+    """One of the job's trainings, such as a fold or a trial, has come to its end."""
+
+    number: int  # from 1, in this process
+    error: str = ""  # the type of the exception that ended it, if one did
+    message: str = ""
+    remedies: "Sequence[str]" = ()  # those that were at work in it
+
+
 class Offer(Event):
     """Whether an adapter could apply a remedy to this job, from the start of the next attempt.
 

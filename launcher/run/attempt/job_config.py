@@ -3,27 +3,30 @@
 import json
 from contextlib import suppress
 
-from launcher.decision.steps import allowed_in_place
+from launcher.decision.steps import allowed_in_place, paging_is_next
 from launcher.inside.safe_train_inside.protocol import JobConfig, Raised
+from launcher.model.fidelity import EXACT
 from launcher.model.settings import RESUME, Settings
 from launcher.record.files import write_whole
 from launcher.record.recorder import Recorder
-from launcher.remedies.table import remedy
 from launcher.run.setup import Setup
 
 
 def with_hooks(
-    job_config: JobConfig, setup: Setup, settings: Settings, recorder: Recorder, way_up: bool
+    job_config: JobConfig, setup: Setup, settings: Settings, recorder: Recorder, larger_card: bool
 ) -> JobConfig:
-    """With `way_up`, a larger card comes before any remedy that may not be exact."""
+    """`larger_card` says that a failure of this attempt would be met with one."""
     ladder, paths = setup.ladder, recorder.paths
     resumes = RESUME not in settings.dropped
     if paths and resumes and ladder.resume and ladder.resume.keras:
         job_config = job_config.but(backup=str(paths.keras_backup), backup_every_epoch=True)
     if paths and ladder.hooks and settings.hooks:
-        allowed = allowed_in_place(ladder, settings)
-        in_place = [each for each in allowed if not (way_up and remedy(each[0]).may_fall_short)]
-        job_config = job_config.but(watch=True, in_place=in_place)
+        pages = paging_is_next(ladder, settings) and any(card.pages for card in setup.reservation.cards)
+        job_config = job_config.but(
+            watch=True,
+            in_place=allowed_in_place(ladder, settings),
+            in_place_fidelity=EXACT if larger_card or pages else ladder.fidelity,
+        )
         failed = [
             error.handler
             for each in recorder.run.attempts
@@ -32,7 +35,7 @@ def with_hooks(
         ]
         job_config = job_config.but(failed_handlers=failed)
         if resumes and ladder.backup and not ladder.resume:
-            job_config = job_config.but(backup=str(paths.keras_backup))
+            job_config = job_config.but(backup=str(paths.keras_backup), resume_after=ladder.resume_after)
         if written := recorder.traces.written:
             with suppress(OSError):
                 write_whole(paths.earlier, json.dumps({"written": list(written)}))
