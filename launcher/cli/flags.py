@@ -77,6 +77,9 @@ FLAGS = {
     "--require-gpu": Flag("Fail rather than train on the CPU."),
     "--max-attempts": Flag("Default: 12.", "N", _count),
     "--fidelity": Flag("The least that a rescue must keep. Default: any.", "|".join(FLOORS), _floor),
+    "--finish-within": Flag(
+        "How long a slow exact rescue may take. Default: 12h.", "DURATION", parse_duration
+    ),
     "--no-hooks": Flag("Load nothing into the job, unless a rung needs it."),
     "--fresh": Flag("Ignore what earlier runs learned."),
     "--report": Flag("Also write the run record here.", "FILE", _output_file),
