@@ -3,11 +3,14 @@
 1. A remedy is used only if the ladder names it, and in the ladder's order.
 2. Those that an earlier attempt showed to be needed are on from the start.
 3. A remedy is taken for as long as it has more to give, and only then the next.
+4. A step that has failed is undone before it is done again, and the remedies are reported only once it fits.
 """
 
-from typing import Any, Optional, Sequence
+from typing import Any, List, Optional, Sequence
 
-from ..protocol import JobConfig
+from .. import events
+from ..observer.progress import progress
+from ..protocol import Applied, JobConfig
 
 
 class Remedy:
@@ -18,6 +21,30 @@ class Remedy:
     def take(self, value: Any) -> bool:
         """Turns it on, or up. False if it has no more to give. `value` is the ladder's."""
         raise NotImplementedError
+
+
+class Step:
+    """Work that has run out of memory, and that its adapter can do again."""
+
+    def run(self) -> Any:
+        """With the remedies that have been taken."""
+        raise NotImplementedError
+
+    def undo(self, error: Exception) -> bool:
+        """Takes back a run that has failed. False if it must not be run again, as after another error."""
+        raise NotImplementedError
+
+    def make_room(self) -> bool:
+        """Frees what the job no longer needs. True if that is worth a run with no further remedy."""
+        return False
+
+    def applied(self) -> List[Applied]:
+        """What the latest run has needed."""
+        raise NotImplementedError
+
+
+class GaveUp(Exception):
+    """The job is to get its own error."""
 
 
 class Rescue:
@@ -35,3 +62,18 @@ class Rescue:
             if name in self._remedies and self._remedies[name].take(value):
                 return self._remedies[name]
         return None
+
+    def retry(self, step: Step, error: Exception) -> Any:
+        """Returns what the step returns. Raises GaveUp."""
+        while step.undo(error) and (step.make_room() or self.take_next()):
+            try:
+                result = step.run()
+            except Exception as again:
+                error = again
+                continue
+            for event in step.applied():
+                event.in_place, event.step = True, progress.steps
+                events.say(f"Memory ran out, and the job goes on. {event.say}")
+                events.send(event)
+            return result
+        raise GaveUp
