@@ -5,7 +5,7 @@ import os
 from dataclasses import asdict
 
 from launcher.cli.run_options import Json
-from launcher.gpus.listing import Entry, describe_card, survey
+from launcher.gpus.listing import CardRow, describe_card, survey
 from launcher.gpus.nvml import NoDriver, Nvml
 from launcher.gpus.visible import allowed_cards
 from launcher.system.console import printable, tell
@@ -29,8 +29,8 @@ def command(as_json: Json = False) -> None:
             print(printable(describe_card(entry)))
 
 
-def _as_json(entry: Entry) -> dict[str, object]:
-    card, holds = entry.seat
+def _as_json(entry: CardRow) -> dict[str, object]:
+    card, holds = entry.state
     return {
         **asdict(card),
         "allowed": entry.allowed,

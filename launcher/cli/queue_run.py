@@ -51,15 +51,15 @@ def run(
 
 
 def _drain(stay: bool, max_gpus: int | None) -> int:
-    from launcher.batch.queue.runner import Runner
+    from launcher.batch.queue.runner import QueueRunner
     from launcher.batch.queue.store import Store
 
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        return Runner(Store(_warn), tell, lambda *_: None, stay, max_gpus).run()
+        return QueueRunner(Store(_warn), tell, lambda *_: None, stay, max_gpus).run()
     from launcher.batch.queue.live import LiveTable
 
     with LiveTable(sys.stderr) as live:
-        return Runner(
+        return QueueRunner(
             Store(lambda text: live.say(text, "warning")), live.say, live.show, stay, max_gpus
         ).run()
 

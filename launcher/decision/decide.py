@@ -7,7 +7,7 @@ from typing import NamedTuple
 from launcher.decision.blame import without_our_part
 from launcher.decision.crowding import room_to_regain
 from launcher.decision.leaks import leak
-from launcher.decision.outlook import stayed
+from launcher.decision.retry_hints import stayed
 from launcher.decision.steps import leaves_room_outside, promise_of, served_kinds, take
 from launcher.decision.trials import finished_trials
 from launcher.model.failure import Kind

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from launcher.decision.outlook import check_outlook
+from launcher.decision.retry_hints import check_hint
 from launcher.gpus.visible import GROWTH
 from launcher.inside.safe_train_inside.protocol import keeps
 from launcher.model.failure import Kind
@@ -29,7 +29,7 @@ def leaves_room_outside(rung: Rung) -> bool:
 def take(number: int, settings: Settings, situation: Situation) -> Settings:
     """The settings after rung `number`. Raises PassedOver."""
     rung = situation.ladder.rungs[number - 1]
-    check_outlook(rung, situation.attempts)
+    check_hint(rung, situation.attempts)
     knobs = dict(settings.knobs)
     idle = [settings.dropped[name] for name in rung.changes if name in settings.dropped]
     for name, change in rung.changes.items():

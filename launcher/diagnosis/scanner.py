@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from launcher.diagnosis.chatter import Tone, says_recovered, softened, tone
 from launcher.diagnosis.figures import MemoryReport, found_full, pool_size
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit, Moment
 from launcher.diagnosis.lines import Splitter, clean, excerpt, split_rank
+from launcher.diagnosis.progress_lines import LineKind, kind_of_line, says_recovered, softened
 from launcher.diagnosis.tracebacks import LANDMARKS, Part, Traceback, TracebackReader
 from launcher.model.failure import Kind, Signature, Strength
 
@@ -24,12 +24,12 @@ _SLICE = 1 << 16
 # An error earns this much attention, and each later line uses some up. Allocator dumps are very long.
 _ATTENTION = 60_000
 _COST = {
-    Tone.ERROR_TEXT: 1,
-    Tone.ORDINARY: _ATTENTION // 300,
-    Tone.PROGRESS: _ATTENTION // LONG_RUN,
-    Tone.RECOVERY: _ATTENTION // LONG_RUN,
+    LineKind.ERROR_TEXT: 1,
+    LineKind.ORDINARY: _ATTENTION // 300,
+    LineKind.PROGRESS: _ATTENTION // LONG_RUN,
+    LineKind.RECOVERY: _ATTENTION // LONG_RUN,
 }
-_PROGRESS = {Tone.ORDINARY: 0, Tone.PROGRESS: 1, Tone.RECOVERY: LONG_RUN}
+_PROGRESS = {LineKind.ORDINARY: 0, LineKind.PROGRESS: 1, LineKind.RECOVERY: LONG_RUN}
 _MEMORY_KINDS = (Kind.GPU_OOM, Kind.HOST_OOM)
 
 
@@ -122,7 +122,7 @@ class Scanner:
         hit = self._identify(line, rank, Traceback() if part is Part.EXCEPTION else None)
         if hit and hit.alarming:
             return hit
-        return suspicion if hit or tone(line) is Tone.ERROR_TEXT else None
+        return suspicion if hit or kind_of_line(line) is LineKind.ERROR_TEXT else None
 
     def _scan(self, block: bytes, source: _Stream) -> None:
         if text := block.rstrip():
@@ -156,7 +156,7 @@ class Scanner:
             self._note_hit(hit, " ".join(line.split()), source)
         elif self._attention and not stale:
             self._memory.read_other(" ".join(line.split()))
-            self._note_tone(Tone.ERROR_TEXT if part is Part.EXCEPTION else tone(line))
+            self._note_line(LineKind.ERROR_TEXT if part is Part.EXCEPTION else kind_of_line(line))
 
     def _identify(self, line: str, rank: str, traceback: Traceback | None) -> Hit | None:
         text = " ".join(line.split())
@@ -196,18 +196,18 @@ class Scanner:
         elif signature.tells == "no-gpu":
             self._cpu_fallback = self._cpu_fallback or hit
         if hit.strength is Strength.NOTICE or signature.kind is Kind.NONE:
-            if self._attention and (signature.own or tone(text) is Tone.PROGRESS):
-                self._note_tone(tone(text))
+            if self._attention and (signature.own or kind_of_line(text) is LineKind.PROGRESS):
+                self._note_line(kind_of_line(text))
             return
         routine = signature.strength is Strength.WARNING and hit.strength is Strength.WARNING
-        self._attention = max(self._attention, _COST[Tone.PROGRESS] if routine else _ATTENTION)
+        self._attention = max(self._attention, _COST[LineKind.PROGRESS] if routine else _ATTENTION)
         if hit.strength.fatal or (hit.traceback and signature is not UNEXPLAINED):
             self._last_failure = hit
         if hit.alarming:
             self._raise_alarm(hit, source)
         self._note_figures(hit, text)
         if hit.strength is Strength.WARNING and says_recovered(text):
-            self._note_tone(Tone.RECOVERY)
+            self._note_line(LineKind.RECOVERY)
 
     def _raise_alarm(self, hit: Hit, source: _Stream) -> None:
         self._suspicion = hit
@@ -226,12 +226,12 @@ class Scanner:
         self._memory_at = hit.at
         self._memory.read_failure(text)
 
-    def _note_tone(self, heard: Tone) -> None:
+    def _note_line(self, heard: LineKind) -> None:
         hits, ordinary, progress = self._now
         self._attention = max(0, self._attention - _COST[heard])
-        if heard is not Tone.ERROR_TEXT:
+        if heard is not LineKind.ERROR_TEXT:
             # A claim of recovery is no output of the work: the job may yet fall over.
-            self._now = Moment(hits, ordinary + (heard is not Tone.RECOVERY), progress + _PROGRESS[heard])
+            self._now = Moment(hits, ordinary + (heard is not LineKind.RECOVERY), progress + _PROGRESS[heard])
             self._suspicion = None
         if not self._attention:
             self._now = Moment(hits, ordinary + 1, progress + LONG_RUN)

@@ -9,7 +9,7 @@ from launcher.model.failure import Figures, Kind, Signature, Strength
 
 _MOST_EVIDENCE = 4
 _SUSPECT_REQUEST = 10  # times the card
-_OUTLOOKS = ("maybe-size", "maybe-workers", "fixed-size")
+_RETRY_HINTS = ("maybe-size", "maybe-workers", "fixed-size")
 _GPU_MEMORY = (Kind.GPU_OOM, Kind.GPU_INIT)
 
 _BUSY = "Other programs held much of the GPU's memory. Wait for them, or use another card."
@@ -81,7 +81,7 @@ def judge(findings: Findings, circumstances: Circumstances) -> Verdict:
         return _by_signature(warning, [echo] if echo else [], findings, circumstances)
     if echo and not (echo.aside and circumstances.exit_code is None):
         said = echo.signature
-        return Verdict(said.kind, (echo.line,), said.advice, no_figures, outlook=_outlook(said, said.kind))
+        return Verdict(said.kind, (echo.line,), said.advice, no_figures, outlook=_retry_hint(said, said.kind))
 
     last_line = (findings.last_line,) if findings.last_line else ()
     if circumstances.ended_by_launcher:
@@ -151,11 +151,11 @@ def _by_signature(hit: Hit, related: list[Hit], findings: Findings, circumstance
     figures = _figures(hit, related, findings)
     if kind is Kind.GPU_OOM and not signature.own and not signature.tells:
         advice += _other_cause(figures, circumstances)
-    return Verdict(kind, evidence, advice, figures, signature.name, _outlook(signature, kind))
+    return Verdict(kind, evidence, advice, figures, signature.name, _retry_hint(signature, kind))
 
 
-def _outlook(signature: Signature, kind: Kind) -> str:
-    return signature.tells if signature.tells in _OUTLOOKS and kind is signature.kind else ""
+def _retry_hint(signature: Signature, kind: Kind) -> str:
+    return signature.tells if signature.tells in _RETRY_HINTS and kind is signature.kind else ""
 
 
 def _other_cause(figures: Figures, circumstances: Circumstances) -> str:

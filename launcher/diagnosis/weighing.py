@@ -1,7 +1,7 @@
 """Picks the line that best explains the end of an attempt, from the text alone."""
 
-from launcher.diagnosis.chatter import is_native_log, sounds_like_consequence
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit
+from launcher.diagnosis.progress_lines import is_native_log, sounds_like_consequence
 from launcher.model.failure import Kind, Strength
 
 # A progress bar may be redrawn once or twice while a job dies.

@@ -19,7 +19,7 @@ def check_cards(reservation: Reservation) -> Iterator[Finding]:
     if nvml:
         yield Finding("driver", "ok", f"{nvml.driver_version()}, for CUDA up to {nvml.cuda_version()}")
         for entry in survey(nvml.cards(), reservation.allowed()):
-            yield Finding("card", "problem" if entry.seat.card.fault else "ok", describe_card(entry))
+            yield Finding("card", "problem" if entry.state.card.fault else "ok", describe_card(entry))
     if reservation.no_gpu:
         yield Finding("card" if nvml else "driver", "note", f"{reservation.no_gpu} Jobs will run on the CPU.")
 

@@ -30,10 +30,10 @@ class Hold(NamedTuple):
     promised: int = 0
     taken: int = 0  # as far as NVML shows
     label: str = ""
-    family: str = ""  # the same for runs of one job that differ only in such things as the seed
+    job_key: str = ""  # the same for runs of one job that differ only in such things as the seed
 
 
-class Seat(NamedTuple):
+class CardState(NamedTuple):
     """A card, with the safe-trains that are on it."""
 
     card: Card
@@ -77,21 +77,23 @@ def sizes_needed(cards: Sequence[Card], need: Need) -> dict[str, int]:
 
 
 def ranked(
-    seats: Sequence[Seat], sizes: Mapping[str, int], share: bool, avoid: frozenset[str] = frozenset()
+    states: Sequence[CardState], sizes: Mapping[str, int], share: bool, avoid: frozenset[str] = frozenset()
 ) -> list[Card]:
     """The cards that are ready, best first."""
 
-    def standing(seat: Seat) -> tuple[bool, int, bool, bool]:
-        card = seat.card
+    def standing(state: CardState) -> tuple[bool, int, bool, bool]:
+        card = state.card
         in_use = (card.load or 0) > _IDLE_LOAD or 2 * (card.free or 0) < (card.total or 0)
-        return card.key in avoid, len(seat.holds), card.free is None, in_use
+        return card.key in avoid, len(state.holds), card.free is None, in_use
 
-    ready = [seat for seat in seats if seat.card.key in sizes and seat.admits(sizes[seat.card.key], share)]
+    ready = [
+        state for state in states if state.card.key in sizes and state.admits(sizes[state.card.key], share)
+    ]
     order = []
     while ready:
         first = min(map(standing, ready))
-        equals = [seat for seat in ready if standing(seat) == first]
-        most = max(seat.room or 0 for seat in equals)
+        equals = [state for state in ready if standing(state) == first]
+        most = max(state.room or 0 for state in equals)
         best = min((s for s in equals if (s.room or 0) >= most - _TIE), key=lambda s: s.card.load or 0)
         order.append(best.card)
         ready.remove(best)

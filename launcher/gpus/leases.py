@@ -4,7 +4,7 @@ Free memory cannot show that, since a job that is still importing holds none. A 
 was first on a card. Posts say the rest, and each is one of:
 
     hold,CARD,TICKET,BYTES    wait,CARD,TICKET,BYTES,COUNT,SHARE
-    from,TICKET,PID,PID_SPACE,FAMILY    name,TICKET,LABEL
+    from,TICKET,PID,PID_SPACE,JOB_KEY    name,TICKET,LABEL
 """
 
 import os
@@ -17,7 +17,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import Hold, Seat
+from launcher.gpus.choice import CardState, Hold
 from launcher.gpus.processes import descends_from, is_suspended, own_ancestors
 from launcher.gpus.turns import Waiter
 from launcher.system import Lease, Post, pid_space
@@ -40,7 +40,7 @@ class _Line(NamedTuple):
     share: int = 0
 
 
-class Board:
+class LeaseTable:
     """The posts at one moment."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Board:
             return [found.groups() for found in map(form.fullmatch, texts) if found]
 
         self._labels = {int(ticket): unquote(label) for ticket, label in read(_NAME)}
-        self._families = {int(ticket): family for ticket, _, _, family in read(_FROM)}
+        self._job_keys = {int(ticket): job_key for ticket, _, _, job_key in read(_FROM)}
         # The id of a process in another container means nothing here, or another process.
         self._pids = {int(t): int(pid) for t, pid, space, _ in read(_FROM) if int(space) == pid_space()}
         self._lines = [
@@ -58,18 +58,18 @@ class Board:
         ]
         self._names: dict[str, tuple[str, int | None]] = {}
 
-    def seat(self, card: Card, but: int = -1) -> Seat:
+    def state(self, card: Card, but: int = -1) -> CardState:
         """`but` is the ticket of the launcher that asks."""
         name, holder = self._open_name(card)
         lines = self._about(name, "hold")
         holds = [
-            Hold(pid, ticket, size, _taken(card, pid), self._labels.get(ticket, ""), family)
+            Hold(pid, ticket, size, _taken(card, pid), self._labels.get(ticket, ""), job_key)
             for _, _, ticket, size, *_ in lines
-            for pid, family in [(self._pids.get(ticket, 0), self._families.get(ticket, ""))]
+            for pid, job_key in [(self._pids.get(ticket, 0), self._job_keys.get(ticket, ""))]
             if ticket != but
         ]
         # An older safe-train posts nothing.
-        return Seat(card, tuple(holds) if lines or holder is None else (Hold(holder),))
+        return CardState(card, tuple(holds) if lines or holder is None else (Hold(holder),))
 
     def waiters(self, cards: Sequence[Card], before: float = float("inf")) -> list[Waiter]:
         """Without those stopped by Ctrl-Z, which could not take their turn."""
@@ -109,10 +109,10 @@ class Board:
 class Claims:
     """One launcher's own leases and posts."""
 
-    def __init__(self, family: str) -> None:
+    def __init__(self, job_key: str) -> None:
         # Windows's clock moves in steps of several milliseconds, so the time alone would not tell two apart.
         self.ticket = time.time_ns() // 1000 * 100 + os.getpid() % 97
-        self._from = f"from,{self.ticket},{os.getpid()},{pid_space()},{family}"
+        self._from = f"from,{self.ticket},{os.getpid()},{pid_space()},{job_key}"
         self._leases: dict[str, Lease] = {}
         self._posts: dict[str, Post] = {}
 
@@ -120,9 +120,9 @@ class Claims:
     def waiting(self) -> bool:
         return any(text.startswith("wait,") for text in self._posts)
 
-    def hold(self, board: Board, sizes: Mapping[Card, int], label: str) -> bool:
+    def hold(self, leases: LeaseTable, sizes: Mapping[Card, int], label: str) -> bool:
         """Holds just these cards, and leaves the line. Returns whether we were the first on all of them."""
-        names = {board.name(card): size for card, size in sizes.items()}
+        names = {leases.name(card): size for card, size in sizes.items()}
         for name in names.keys() - self._leases:
             if lease := Lease.take(name):
                 self._leases[name] = lease
@@ -130,11 +130,13 @@ class Claims:
         self._release_leases(but=list(names))
         return len(self._leases) == len(names)
 
-    def wait(self, board: Board, sizes: Mapping[Card, int], count: int, share: bool, label: str) -> None:
+    def wait(
+        self, leases: LeaseTable, sizes: Mapping[Card, int], count: int, share: bool, label: str
+    ) -> None:
         """Stands in line for these cards, and holds none."""
         terms = f"{count},{share:d}"
         self._post(
-            [f"wait,{short(board.name(c))},{self.ticket},{n},{terms}" for c, n in sizes.items()], label
+            [f"wait,{short(leases.name(c))},{self.ticket},{n},{terms}" for c, n in sizes.items()], label
         )
         self._release_leases()
 

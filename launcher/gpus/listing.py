@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import Hold, Need, Seat, ranked, sizes_needed
-from launcher.gpus.leases import Board
+from launcher.gpus.choice import CardState, Hold, Need, ranked, sizes_needed
+from launcher.gpus.leases import LeaseTable
 from launcher.gpus.processes import describe_holders, describe_process
 from launcher.gpus.turns import Waiter, kept_cards
 from launcher.gpus.visible import VISIBLE, units_of
@@ -13,24 +13,24 @@ from launcher.units import format_size
 
 
 @dataclass(frozen=True)
-class Entry:
-    seat: Seat
+class CardRow:
+    state: CardState
     allowed: bool
     chosen: bool
     waiters: Sequence[Waiter]
 
 
-def survey(cards: Sequence[Card], allowed: Sequence[Card]) -> list[Entry]:
-    board, units = Board(), units_of(cards)
-    seats, waiters = [board.seat(unit) for unit in units], board.waiters(units)
-    kept = kept_cards(seats, waiters)
-    ready = ranked([board.seat(card) for card in allowed], sizes_needed(allowed, Need()), share=False)
+def survey(cards: Sequence[Card], allowed: Sequence[Card]) -> list[CardRow]:
+    leases, units = LeaseTable(), units_of(cards)
+    states, waiters = [leases.state(unit) for unit in units], leases.waiters(units)
+    kept = kept_cards(states, waiters)
+    ready = ranked([leases.state(card) for card in allowed], sizes_needed(allowed, Need()), share=False)
     best = next((card.key for card in ready if card.key not in kept), None)
     keys = {card.key for card in allowed}
     return [
-        Entry(seat, key in keys, key == best, [each for each in waiters if key in each.sizes])
-        for seat in seats
-        for key in [seat.card.key]
+        CardRow(state, key in keys, key == best, [each for each in waiters if key in each.sizes])
+        for state in states
+        for key in [state.card.key]
     ]
 
 
@@ -39,20 +39,20 @@ def describe_launcher(launcher: Hold | Waiter) -> str:
     return ", under ".join(filter(None, [launcher.label, process]))
 
 
-def describe_users(seat: Seat) -> list[str]:
-    users = [f"taken by another safe-train: {describe_launcher(hold)}".rstrip(": ") for hold in seat.holds]
-    if owed := (seat.card.free or 0) - (seat.room or 0):
+def describe_users(state: CardState) -> list[str]:
+    users = [f"taken by another safe-train: {describe_launcher(hold)}".rstrip(": ") for hold in state.holds]
+    if owed := (state.card.free or 0) - (state.room or 0):
         users.append(f"{format_size(owed)} of the free memory is promised")
-    if holders := describe_holders(seat.card):
+    if holders := describe_holders(state.card):
         users.append(f"in use by {', '.join(holders)}")
     return users
 
 
-def describe_card(entry: Entry) -> str:
-    facts = describe_users(entry.seat)
+def describe_card(entry: CardRow) -> str:
+    facts = describe_users(entry.state)
     facts += [f"awaited by {describe_launcher(waiter)}" for waiter in entry.waiters]
     facts += [f"hidden by {VISIBLE}"] * (not entry.allowed) + ["a run would take this one"] * entry.chosen
-    return with_facts(entry.seat.card, facts)
+    return with_facts(entry.state.card, facts)
 
 
 def with_facts(card: Card, facts: Sequence[str]) -> str:

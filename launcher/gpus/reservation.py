@@ -9,7 +9,7 @@ from typing import NamedTuple
 from launcher.errors import UserError
 from launcher.gpus.cards import Card
 from launcher.gpus.choice import Need, how_many, is_larger, needed_free, ranked, sizes_needed
-from launcher.gpus.leases import Board, Claims, choosing, short
+from launcher.gpus.leases import Claims, LeaseTable, choosing, short
 from launcher.gpus.listing import describe_launcher, describe_users, with_facts
 from launcher.gpus.nvml import NoDriver, Nvml
 from launcher.gpus.request import Request
@@ -37,7 +37,7 @@ class NoCardInTime(UserError):
 class _Look(NamedTuple):
     """The machine at one moment, as it bears on one job."""
 
-    board: Board
+    leases: LeaseTable
     allowed: Sequence[Card]
     need: Need
     gpus: int
@@ -51,7 +51,7 @@ class Reservation:
         self.request = request
         self.label = label  # what other users are told of the job
         self.cards: list[Card] = []
-        self.family = ""  # the same for jobs that need the same card
+        self.job_key = ""  # the same for jobs that need the same card
         self.given: list[Card] = []  # what each attempt is shown, even if some have been given back
         self.nvml: Nvml | None = None
         self.mistake: str | None = None
@@ -92,7 +92,7 @@ class Reservation:
     @cached_property
     def _claims(self) -> Claims:
         """Our place in line dates from the first try."""
-        return Claims(short(self.family))
+        return Claims(short(self.job_key))
 
     def _allowed(self, cards: Sequence[Card]) -> Allowed:
         named = self.request.named
@@ -155,16 +155,16 @@ class Reservation:
             look = self._look(need)
             if {card.key for card in look.chosen} <= {card.key for card in self.cards}:
                 return False
-            self._claims.hold(look.board, {card: look.sizes[card.key] for card in look.chosen}, self.label)
+            self._claims.hold(look.leases, {card: look.sizes[card.key] for card in look.chosen}, self.label)
         self.larger_than = max(self.larger_than, need.larger_than)
         self._settle(look.chosen, need)
         self.on_change()
         return True
 
     def sibling_has_larger(self, size: int) -> bool:
-        board, larger = Board(), [card for card in self.allowed() if is_larger(card, size)]
-        holds = [hold for card in larger for hold in board.seat(card, self._claims.ticket).holds]
-        return bool(self.family) and any(hold.family == short(self.family) for hold in holds)
+        leases, larger = LeaseTable(), [card for card in self.allowed() if is_larger(card, size)]
+        holds = [hold for card in larger for hold in leases.state(card, self._claims.ticket).holds]
+        return bool(self.job_key) and any(hold.job_key == short(self.job_key) for hold in holds)
 
     def acquire(self, need: Need, say: Callable[[str], None], sleep: Callable[[float], None]) -> None:
         """`sleep` may raise to give up. Raises NoCardInTime."""
@@ -195,18 +195,18 @@ class Reservation:
             self.request, self.given = replace(self.request, named=pin, reason=named), list(cards)
         before, need = {card.key for card in self.cards}, self._need or Need()
         with choosing():
-            board = Board()
-            seats = [board.seat(card, self._claims.ticket) for card in cards]
+            leases = LeaseTable()
+            states = [leases.state(card, self._claims.ticket) for card in cards]
             # Even a card that is too full for the job is promised no more than it has.
-            sizes = {seat.card: min(needed_free(seat.card, need), seat.unpromised) for seat in seats}
+            sizes = {state.card: min(needed_free(state.card, need), state.unpromised) for state in states}
             if not self.request.allotted:
-                self._claims.hold(board, sizes, self.label)
+                self._claims.hold(leases, sizes, self.label)
         self.cards, self.no_gpu = list(cards), None
         self.on_change()
         return [
-            with_facts(seat.card, describe_users(seat))
-            for seat in seats
-            if seat.holds and seat.card.key not in before
+            with_facts(state.card, describe_users(state))
+            for state in states
+            if state.holds and state.card.key not in before
         ]
 
     def release(self) -> None:
@@ -225,18 +225,20 @@ class Reservation:
         return how_many(allowed, count, need.min_free)
 
     def _look(self, need: Need) -> _Look:
-        board, cards = Board(), self.nvml.cards() if self.nvml else []
+        leases, cards = LeaseTable(), self.nvml.cards() if self.nvml else []
         allowed, need = self._allowed(cards).cards, self._whole(need)
         count = self._count(allowed, need)
         if sum(is_larger(card, need.larger_than) and not card.fault for card in allowed) < count:
             need = need._replace(larger_than=0)
         ticket = self._claims.ticket if "_claims" in vars(self) else _NEVER
         every = [*allowed, *(unit for unit in units_of(cards) if all(unit.key != a.key for a in allowed))]
-        seats, sizes = [board.seat(card, ticket) for card in every], sizes_needed(allowed, need)
-        kept = kept_cards(seats, board.waiters(every, before=ticket))
-        ready = [card for card in ranked(seats, sizes, self._terms.share, need.avoid) if card.key not in kept]
+        states, sizes = [leases.state(card, ticket) for card in every], sizes_needed(allowed, need)
+        kept = kept_cards(states, leases.waiters(every, before=ticket))
+        ready = [
+            card for card in ranked(states, sizes, self._terms.share, need.avoid) if card.key not in kept
+        ]
         chosen = [card for card in allowed if card in ready[:count]] if len(ready) >= count else []
-        return _Look(board, allowed, need, count, sizes, kept, chosen)
+        return _Look(leases, allowed, need, count, sizes, kept, chosen)
 
     def _take(self, need: Need) -> list[Card]:
         claims, share = self._claims, self._terms.share
@@ -250,16 +252,16 @@ class Reservation:
             with choosing():
                 look = self._look(need)
                 sizes = {card: look.sizes[card.key] for card in look.chosen}
-                if look.chosen and (claims.hold(look.board, sizes, self.label) or share):
+                if look.chosen and (claims.hold(look.leases, sizes, self.label) or share):
                     return look.chosen
         sizes = {card: look.sizes[card.key] for card in look.allowed if card.key in look.sizes}
-        claims.wait(look.board, sizes, look.gpus, share, self.label)
+        claims.wait(look.leases, sizes, look.gpus, share, self.label)
         return []
 
     def _waiting_text(self, headline: str, need: Need) -> str:
         look = self._look(need)
-        seats = [look.board.seat(card, self._claims.ticket) for card in look.allowed]
-        way = "--share" if len(ranked(seats, look.sizes, True)) >= look.gpus else "--share --min-free 0"
+        states = [look.leases.state(card, self._claims.ticket) for card in look.allowed]
+        way = "--share" if len(ranked(states, look.sizes, True)) >= look.gpus else "--share --min-free 0"
         if look.need.larger_than or look.kept.keys() & look.sizes:
             return "\n".join([headline, *self._obstacles(look)])
         hint = f"To start now, use {way}" + ("." if self.request.named else ", or --gpus none for the CPU.")
@@ -268,13 +270,13 @@ class Reservation:
     def _obstacles(self, look: _Look) -> list[str]:
         lines = []
         for card in look.allowed:
-            seat, size = look.board.seat(card), needed_free(card, look.need)
+            state, size = look.leases.state(card), needed_free(card, look.need)
             facts = []
             if not is_larger(card, look.need.larger_than):
                 facts.append("too small for this job")
-            elif seat.room is not None and seat.room < size:
+            elif state.room is not None and state.room < size:
                 facts.append(f"needs {format_size(size)} free")
             if card.key in look.kept:
                 facts.append(f"kept for {describe_launcher(look.kept[card.key])}, which asked earlier")
-            lines.append(with_facts(card, facts + describe_users(seat)))
+            lines.append(with_facts(card, facts + describe_users(state)))
         return lines

@@ -7,7 +7,7 @@ So nobody waits for longer than the jobs that came before, and one more.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from launcher.gpus.choice import Seat, ranked
+from launcher.gpus.choice import CardState, ranked
 
 
 class Waiter(NamedTuple):
@@ -19,18 +19,18 @@ class Waiter(NamedTuple):
     label: str = ""
 
 
-def kept_cards(seats: Sequence[Seat], waiters: Sequence[Waiter]) -> dict[str, Waiter]:
+def kept_cards(states: Sequence[CardState], waiters: Sequence[Waiter]) -> dict[str, Waiter]:
     """The cards that a newcomer must leave alone, and for whom."""
     kept: dict[str, Waiter] = {}
     for waiter in sorted(waiters, key=lambda each: each.ticket):
-        left = [seat for seat in seats if seat.card.key not in kept and seat.card.key in waiter.sizes]
+        left = [state for state in states if state.card.key not in kept and state.card.key in waiter.sizes]
         ready = [card.key for card in ranked(left, waiter.sizes, waiter.share)]
-        due = {*ready, *(seat.card.key for seat in left if _only_overtaken(seat, waiter))}
+        due = {*ready, *(state.card.key for state in left if _only_overtaken(state, waiter))}
         if len(due) >= waiter.gpus:
             kept |= dict.fromkeys(ready[: waiter.gpus] if len(ready) >= waiter.gpus else due, waiter)
     return kept
 
 
-def _only_overtaken(seat: Seat, waiter: Waiter) -> bool:
-    later = [hold.ticket > waiter.ticket for hold in seat.holds]
+def _only_overtaken(state: CardState, waiter: Waiter) -> bool:
+    later = [hold.ticket > waiter.ticket for hold in state.holds]
     return any(later) and (waiter.share or all(later))

@@ -53,7 +53,7 @@ class Attempt:
     recoveries: list[dict[str, Any]] = field(default_factory=list)  # the remedies applied in place
     watched: bool | None = None  # whether the hooks reached the job; None if they were off
     phase: str | None = None  # where it failed: setup, training or evaluation
-    outlook: str = ""  # see decision/outlook.py
+    outlook: str = ""  # see decision/retry_hints.py
 
     def events(self, *topics: type[N]) -> list[N]:
         return [event for event in map(read_event, self.notes) if isinstance(event, topics)]

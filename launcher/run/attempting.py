@@ -22,7 +22,7 @@ from launcher.model.settings import Settings
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
 from launcher.run.attempt.card_check import CardCheck
-from launcher.run.attempt.card_watch import CardWatch
+from launcher.run.attempt.card_sampler import CardSampler
 from launcher.run.attempt.environment import attempt_environment
 from launcher.run.attempt.events import EventReader
 from launcher.run.attempt.inside import Inside
@@ -31,8 +31,8 @@ from launcher.run.attempt.job_config import with_hooks
 from launcher.run.attempt.log import Log
 from launcher.run.attempt.reach import reaching, runs_python
 from launcher.run.attempt.relay import Relay
-from launcher.run.attempt.supervisor import Supervisor, Watch, cpu_fallback_warning
-from launcher.run.attempt.tracing import Tracer, files_read
+from launcher.run.attempt.supervisor import Supervision, Supervisor, cpu_fallback_warning
+from launcher.run.attempt.tracing import FileTracer, files_read
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.setup import Setup
 from launcher.settings.launch import public_settings
@@ -65,7 +65,7 @@ class Attempter:
         """Adds the attempt to the record, and returns it once it has ended."""
         setup, paths, run = self.setup, self.recorder.paths, self.recorder.run
         reservation, number = setup.reservation, len(run.attempts) + 1
-        cards = CardWatch(reservation.readings(), reservation.refresh)
+        cards = CardSampler(reservation.readings(), reservation.refresh)
         events = paths.events(number) if paths else None
         launch = launch._replace(
             job_config=with_hooks(launch.job_config, setup, settings, self.recorder, larger_card)
@@ -100,7 +100,7 @@ class Attempter:
             )
             known = [*setup.plan.sources, *filter(None, [program.shell_file])]
             with EventReader(
-                events, attempt, Tracer(self.recorder.traces, number, setup.job.folder, known)
+                events, attempt, FileTracer(self.recorder.traces, number, setup.job.folder, known)
             ) as reader:
                 self._run(attempt, launch.argv, env, cards, reader)
         if attempt.watched is False and runs_python(program) and not attempt.ended_by:
@@ -119,7 +119,7 @@ class Attempter:
         attempt: Attempt,
         argv: tuple[str, ...],
         env: dict[str, str],
-        cards: CardWatch,
+        cards: CardSampler,
         events: EventReader,
     ) -> None:
         ladder, options, interruption = self.setup.ladder, self.setup.options, self.interruption
@@ -134,12 +134,14 @@ class Attempter:
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
         relay = Relay(self.console, self.console.stdout, log, signatures)
         inside = Inside(attempt, events, signatures)
-        watch = Watch(ladder.limits, cards, self.deadline, options.require_gpu, heartbeat, inside, check)
+        watch = Supervision(
+            ladder.limits, cards, self.deadline, options.require_gpu, heartbeat, inside, check
+        )
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
         try:
             with self.input.for_attempt():
-                family = supervisor.run(argv, env)
+                tree = supervisor.run(argv, env)
         except OSError as error:
             refusal = _cannot_start(argv[0], error)
             attempt.exit_code, attempt.kind, attempt.evidence = refusal.exit_code, Kind.OTHER, [str(refusal)]
@@ -150,14 +152,14 @@ class Attempter:
             events.read()
             attempt.ended = now()
         check.finish()
-        attempt.exit_code = family.exit_code
-        interruption.settle(job_failed=bool(family.exit_code))
+        attempt.exit_code = tree.exit_code
+        interruption.settle(job_failed=bool(tree.exit_code))
         ending = supervisor.ending or self._ending_after_exit(scanner, check, inside)
-        if (family.exit_code or ending) and not interruption.number:
+        if (tree.exit_code or ending) and not interruption.number:
             cards.await_release(interruption.listen)
         circumstances = Circumstances(
-            family.exit_code,
-            ended_by_launcher=ending is not None and not (family.exit_code and not supervisor.ending),
+            tree.exit_code,
+            ended_by_launcher=ending is not None and not (tree.exit_code and not supervisor.ending),
             oom_killed=None if kills is None else oom_kills() != kills,
             crowded=is_crowded(cards.uses, findings.figures),
         )
@@ -199,14 +201,14 @@ class Attempter:
         names = {"SAFE_TRAIN_RUN": run.id, "SAFE_TRAIN_ATTEMPT": str(len(run.attempts) + 1)}
         relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), tuple)
         limits = Limits(stop_grace=self.setup.ladder.limits.stop_grace, stall_timeout=_SIDE_COMMAND_SILENCE)
-        watch = Watch(limits, CardWatch(), self.deadline, False, self.recorder.keep_fresh)
+        watch = Supervision(limits, CardSampler(), self.deadline, False, self.recorder.keep_fresh)
         try:
-            family = Supervisor(watch, relay, self.interruption, console).run(
+            tree = Supervisor(watch, relay, self.interruption, console).run(
                 argv, {**self.setup.job.env, **names}
             )
         except OSError as error:
             return str(_cannot_start(argv[0], error))
-        return f"it exited with code {family.exit_code}." if family.exit_code else None
+        return f"it exited with code {tree.exit_code}." if tree.exit_code else None
 
 
 def _cannot_start(program: str, error: OSError) -> UserError:

@@ -11,9 +11,9 @@ from launcher.record.secrets import mask_command
 from launcher.remedies.remedy import PassedOver, Situation
 from launcher.remedies.table import remedy
 from launcher.run.attempt.environment import attempt_environment, with_defaults
+from launcher.run.gpu_assignment import with_cards
 from launcher.run.narration import describe_cards
-from launcher.run.placing import with_cards
-from launcher.run.remembering import Memory
+from launcher.run.remembering import EarlierRuns
 from launcher.run.setup import Setup
 from launcher.settings.launch import describe_changes, make_launch
 from launcher.system.console import tell
@@ -23,8 +23,8 @@ _MOST_REPEATS = 12
 
 def describe_run(setup: Setup) -> Iterator[str]:
     reservation, job = setup.reservation, setup.job
-    memory = Memory(setup, lambda text, _topic: tell(text, "warning"))
-    cards, obstacles = reservation.preview(memory.need())
+    earlier = EarlierRuns(setup, lambda text, _topic: tell(text, "warning"))
+    cards, obstacles = reservation.preview(earlier.need())
     argv = with_cards(job.argv, reservation, cards) if cards else job.argv
     yield f"Command: {shlex.join(mask_command(argv))}"
     if obstacles:
@@ -37,9 +37,9 @@ def describe_run(setup: Setup) -> Iterator[str]:
     yield "Environment: " + " ".join(
         f"{name}={text}" for name, text in env.items() if job.env.get(name) != text
     )
-    setup = setup._replace(plan=memory.plan(cards))
+    setup = setup._replace(plan=earlier.plan(cards))
     yield from _knobs(setup.plan)
-    remembered, source_run = memory.recall(cards)
+    remembered, source_run = earlier.recall(cards)
     if changes := describe_changes(setup.ladder, setup.plan, Settings(), remembered):
         yield f"Remembered from run {source_run}, unless --fresh: {'; '.join(changes)}"
     yield f"Ladder: {setup.ladder.source}. Each rung keeps the changes of those taken before it."

@@ -20,10 +20,10 @@ from launcher.run.attempt.environment import with_defaults
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.attempting import Attempter
+from launcher.run.gpu_assignment import GpuAssignment, with_cards
 from launcher.run.narration import describe_failure, summary
 from launcher.run.opening import open_run
-from launcher.run.placing import Placer, with_cards
-from launcher.run.remembering import Memory
+from launcher.run.remembering import EarlierRuns
 from launcher.run.setup import Setup
 from launcher.settings.launch import describe_changes, make_launch, numbered
 from launcher.system.console import Console, Tone
@@ -31,7 +31,7 @@ from launcher.system.events import Interrupted
 from launcher.units import format_duration
 
 if TYPE_CHECKING:
-    from launcher.run.handover import Handover
+    from launcher.run.prepare_retry import RetryPreparation
 
 _TONES: dict[Status, Tone] = {"succeeded": "good", "failed": "bad"}
 _DEADLINE = "The ladder's `deadline` has passed."
@@ -49,8 +49,8 @@ class Runner:
         self._recorder = Recorder(self._run, setup.options.report, setup.secrets, console.warn)
         self._deadline = deadline and time.monotonic() + deadline
         self._attempter = Attempter(setup, self._recorder, interruption, console, self._deadline)
-        self._memory = Memory(setup, console.warn)
-        self._placer = Placer(setup, self._memory, self._recorder, console, self._sleep)
+        self._earlier = EarlierRuns(setup, console.warn)
+        self._gpus = GpuAssignment(setup, self._earlier, self._recorder, console, self._sleep)
 
     def run(self) -> Run:
         """Returns the finished record."""
@@ -74,7 +74,7 @@ class Runner:
         return run
 
     def _climb(self) -> None:
-        self._placer.start()
+        self._gpus.start()
         decision = self._first_step()
         while isinstance(decision, Retry):
             self._prepare(decision)
@@ -91,7 +91,7 @@ class Runner:
             last = self._run.attempts[-1]
             self._console.say(f"Going on with run {self._run.id}, after its attempt {last.number}.")
             return self._decide() if last.kind and last.kind.retryable else Retry(last.position)
-        settings, source_run = self._memory.recall(self._setup.reservation.cards)
+        settings, source_run = self._earlier.recall(self._setup.reservation.cards)
         if not settings.rungs:
             return Retry(settings)
         self._run.remarks.append(
@@ -100,26 +100,28 @@ class Runner:
         return Retry(settings, remarks=(f"Remembered from run {source_run}. Use --fresh to start as typed.",))
 
     def _replan(self) -> None:
-        plan = self._memory.plan(self._setup.reservation.cards, self._run.attempts)
+        plan = self._earlier.plan(self._setup.reservation.cards, self._run.attempts)
         self._setup = self._setup._replace(plan=plan)
 
     def _decide(self) -> Retry | Stop:
         self._replan()
         setup, attempts = self._setup, self._run.attempts
-        if len(attempts) < setup.options.max_attempts and self._handover.checkpoint_is_to_blame(attempts[-1]):
+        if len(attempts) < setup.options.max_attempts and self._preparation.checkpoint_is_to_blame(
+            attempts[-1]
+        ):
             return Retry(attempts[-1].position, remarks=("The checkpoint could not be loaded.",))
-        if len(attempts) < setup.options.max_attempts and self._handover.folder_is_to_blame(attempts[-1]):
+        if len(attempts) < setup.options.max_attempts and self._preparation.folder_is_to_blame(attempts[-1]):
             return Retry(attempts[-1].position, remarks=("The script needs a fresh folder for its output.",))
         decision = decide(
             setup.ladder, setup.plan, with_defaults(setup.job.env), attempts, setup.options.max_attempts
         )
-        return self._placer.better_card(decision, attempts) or decision
+        return self._gpus.better_card(decision, attempts) or decision
 
     def _prepare(self, retry: Retry) -> None:
         reservation = self._setup.reservation
         for remark in retry.remarks:
             self._console.say(remark)
-        self._placer.prepare(retry)
+        self._gpus.prepare(retry)
         moved = any(card.key not in retry.avoid for card in reservation.cards)
         wait = max(retry.wait, 0 if moved else min(retry.pause, reservation.wait_left))
         if wait > 0:
@@ -132,8 +134,8 @@ class Runner:
         number = len(attempts) + 1
         resumption = None
         if attempts:
-            self._memory.before_retry()
-            resumption = self._handover.prepare()
+            self._earlier.before_retry()
+            resumption = self._preparation.prepare()
         changes = describe_changes(ladder, plan, attempts[-1].position if attempts else Settings(), settings)
         extra = (
             resumption.args
@@ -152,14 +154,16 @@ class Runner:
             settings,
             changes,
             resumption.checkpoint if resumption else None,
-            self._placer.has_larger_card(),
+            self._gpus.has_larger_card(),
         )
 
     @cached_property
-    def _handover(self) -> "Handover":
-        from launcher.run.handover import Handover
+    def _preparation(self) -> "RetryPreparation":
+        from launcher.run.prepare_retry import RetryPreparation
 
-        return Handover(self._setup, self._recorder, self._attempter, self._console, lambda: self._sleep(0))
+        return RetryPreparation(
+            self._setup, self._recorder, self._attempter, self._console, lambda: self._sleep(0)
+        )
 
     def _say_waiting(self, text: str) -> None:
         self._recorder.save()
@@ -185,7 +189,7 @@ class Runner:
             self._conclude("interrupted", attempt.exit_code or 0, f"Stopped by signal {signal}.")
         else:
             self._conclude("succeeded", 0)
-            self._memory.learn(self._run, self._recorder.traces)
+            self._earlier.learn(self._run, self._recorder.traces)
             if self._recorder.paths:
                 shutil.rmtree(self._recorder.paths.keras_backup, ignore_errors=True)
 
@@ -201,7 +205,7 @@ class Runner:
         run.status, run.exit_code, run.reason, run.ended = status, exit_code, reason, now()
         caveats = []
         if run.attempts:
-            typed = merged([as_typed(run.attempts), self._memory.typed])
+            typed = merged([as_typed(run.attempts), self._earlier.typed])
             caveats = caveats_of(run.attempts, setup.ladder, setup.plan, traces, typed)
             run.effective_batch_kept = effective_batch_kept(run.attempts[-1], typed, setup.plan)
         run.fidelity = worst(each.fidelity for each in caveats)

@@ -16,23 +16,30 @@ from launcher.record.paths import home
 from launcher.record.secrets import scrub
 from launcher.remedies.remedy import Situation
 from launcher.run.attempt.environment import with_defaults
-from launcher.run.lessons.fingerprint import fingerprint
-from launcher.run.lessons.lesson import Lesson, allowed_settings, card_kind, is_alone, lesson_of, teaches
-from launcher.run.lessons.makeup import makeup_of, named_data, still_holds
-from launcher.run.lessons.store import LessonFile
+from launcher.run.remembered.fingerprint import fingerprint
+from launcher.run.remembered.job_inputs import job_inputs, named_data, still_holds
+from launcher.run.remembered.settings import (
+    Remembered,
+    allowed_settings,
+    card_kind,
+    is_alone,
+    teaches,
+    to_remember,
+)
+from launcher.run.remembered.store import RememberedFile
 from launcher.run.replanning import Replanner
 from launcher.run.setup import Setup
 
 
-class Memory:
+class EarlierRuns:
     def __init__(self, setup: Setup, warn: Callable[[str, str], None]) -> None:
         self._setup = setup
         # Taken now, since the files may be edited while the job runs.
-        family = fingerprint(setup.job, setup.plan)
-        setup.reservation.family = family
-        self._file = LessonFile(home() / "lessons" / f"{family}.json", warn)
-        self._stored: dict[str, Lesson] = {}
-        self._lessons: dict[str, Lesson] = {}
+        job_key = fingerprint(setup.job, setup.plan)
+        setup.reservation.job_key = job_key
+        self._file = RememberedFile(home() / "lessons" / f"{job_key}.json", warn)
+        self._stored: dict[str, Remembered] = {}
+        self._remembered: dict[str, Remembered] = {}
         self.reload()
         self._replanner = Replanner(setup, lambda text: warn(text, "plan"))
         self._data: dict[str, int | None] = {}
@@ -42,7 +49,7 @@ class Memory:
         """Whether another run has learned something since the last time."""
         before, self._stored = self._stored, {} if self._setup.options.fresh else self._file.read()
         if self._stored != before:
-            self._lessons = {
+            self._remembered = {
                 kind: each
                 for kind, each in self._stored.items()
                 if still_holds(dict(each.makeup), self._setup.job)
@@ -56,17 +63,17 @@ class Memory:
     def need(self) -> Need:
         """The user's --min-free, or else what the job is known to need on each card."""
         options, reservation = self._setup.options, self._setup.reservation
-        if not self._lessons:
+        if not self._remembered:
             return Need(options.min_free or DEFAULT_MIN_FREE)
         count = reservation.count(Need())
-        found = {card: self._lessons.get(card_kind([card] * count)) for card in reservation.allowed()}
-        lessons = {card: each for card, each in found.items() if each}
-        cramped = {card: each for card, each in lessons.items() if each.knobs and each.promised != EXACT}
+        found = {card: self._remembered.get(card_kind([card] * count)) for card in reservation.allowed()}
+        entries = {card: each for card, each in found.items() if each}
+        cramped = {card: each for card, each in entries.items() if each.knobs and each.promised != EXACT}
         strict = self._setup.ladder.fidelity != "any"
-        small = [card for card, each in lessons.items() if each.outgrown or (strict and card in cramped)]
+        small = [card for card, each in entries.items() if each.outgrown or (strict and card in cramped)]
         return Need(
             options.min_free or DEFAULT_MIN_FREE,
-            {card.key: each.needed for card, each in lessons.items() if each.needed and not options.min_free},
+            {card.key: each.needed for card, each in entries.items() if each.needed and not options.min_free},
             avoid=frozenset(card.key for card in cramped),
             larger_than=max((card.total or 0 for card in small), default=0),
         )
@@ -76,25 +83,25 @@ class Memory:
         cards = run.attempts[-1].cards
         if is_alone(cards):
             self.before_retry()
-            blank = Lesson(run.id, {}, (), {}, None, makeup_of(self._setup.job, traces, self._data))
+            blank = Remembered(run.id, {}, (), {}, None, job_inputs(self._setup.job, traces, self._data))
             self._file.write(
-                card_kind(cards), self._lessons.get(card_kind(cards), blank)._replace(outgrown=True)
+                card_kind(cards), self._remembered.get(card_kind(cards), blank)._replace(outgrown=True)
             )
 
     def plan(self, cards: Sequence[Card], attempts: Sequence[Attempt] = ()) -> Plan:
         """The plan, with what these attempts and the run that it learned from have shown."""
-        lesson = self._lessons.get(card_kind(cards))
-        return self._replanner.revise(lesson.seen if lesson else {}, attempts)
+        entry = self._remembered.get(card_kind(cards))
+        return self._replanner.revise(entry.seen if entry else {}, attempts)
 
     def recall(self, cards: Sequence[Card]) -> tuple[Settings, str]:
         """The settings to start at, and the run that they come from."""
-        setup, lesson = self._setup, self._lessons.get(card_kind(cards))
+        setup, entry = self._setup, self._remembered.get(card_kind(cards))
         floor = setup.ladder.fidelity
-        if lesson is None or not keeps(lesson.promised or UNVERIFIED, floor):
+        if entry is None or not keeps(entry.promised or UNVERIFIED, floor):
             return Settings(), ""
-        self.typed = Training(**lesson.typed)
+        self.typed = Training(**entry.typed)
         situation = Situation(setup.ladder, self.plan(cards), with_defaults(setup.job.env), len(cards) or 1)
-        return allowed_settings(lesson, situation), lesson.run
+        return allowed_settings(entry, situation), entry.run
 
     def learn(self, run: Run, traces: Traces) -> None:
         """From a run that succeeded."""
@@ -102,12 +109,12 @@ class Memory:
         if not last.settings and self._setup.options.fresh:
             self._file.write(card_kind(last.cards), None)
         elif last.settings and teaches(run):
-            lesson = lesson_of(run, self._setup.ladder)._replace(
-                makeup=makeup_of(self._setup.job, traces, self._data),
+            entry = to_remember(run, self._setup.ladder)._replace(
+                makeup=job_inputs(self._setup.job, traces, self._data),
                 typed=_facts(merged([as_typed(run.attempts), self.typed])),
                 seen=scrub(self._replanner.facts, self._setup.secrets),
             )
-            self._file.write(card_kind(last.cards), lesson)
+            self._file.write(card_kind(last.cards), entry)
 
 
 def _facts(training: Training) -> dict[str, Any]:

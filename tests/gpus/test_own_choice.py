@@ -150,24 +150,24 @@ def test_a_leftover_on_the_card_keeps_it(lab, machine):
     assert machine.let_go("job", first).code == 0
 
 
-def kill_with_keeper(launcher):
+def kill_with_reaper(launcher):
     def helpers():
         return {" ".join(child.cmdline()): child for child in psutil.Process(launcher.pid).children()}
 
     eventually(lambda: any("read _ ||" in line for line in helpers()))
-    [keeper] = [child for line, child in helpers().items() if "keeper.py" in line]
+    [reaper] = [child for line, child in helpers().items() if "reaper.py" in line]
     os.kill(launcher.pid, signal.SIGSTOP)  # so that neither sees the other die
-    keeper.kill()
+    reaper.kill()
     launcher.kill()
 
 
-def test_the_lease_outlasts_a_killed_launcher_and_keeper_until_the_job_is_gone(lab, machine):
+def test_the_lease_outlasts_a_killed_launcher_and_reaper_until_the_job_is_gone(lab, machine):
     lab.cards("4096")
     lab.ladder("ladder: [{wait: 1s}]\nstop_grace: 5m")
     body = "signal.signal(15, lambda *_: announce('told')); announce('pid', os.getpid())"
     launcher = machine.hold("job", body=body)
     lab.adopt(job := int(lab.wait_for("pid")))
-    kill_with_keeper(launcher)
+    kill_with_reaper(launcher)
     lab.wait_for("told")
     assert (lab.run("--wait", 0, "--", "true").code, alive(job)) == (125, True)
     machine.let_go("job")
@@ -181,5 +181,5 @@ def test_a_job_that_will_not_stop_is_killed_without_them(lab, machine):
     launcher = machine.hold("job", body=body)
     child = psutil.Process(int(lab.wait_for("pid")))
     lab.adopt(job := child.ppid())
-    kill_with_keeper(launcher)
+    kill_with_reaper(launcher)
     eventually(lambda: not (alive(job) or alive(child.pid)))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import Hold, Seat
+from launcher.gpus.choice import CardState, Hold
 from launcher.gpus.leases import short
 from launcher.gpus.turns import Waiter, kept_cards
 from launcher.system import Post
@@ -79,8 +79,8 @@ def test_nobody_waits_for_more_than_the_earlier_jobs_and_one_later(jobs):
         running = {key: ticket for key, ticket in running.items() if ends[ticket] > clock}
         waiting += [Waiter(0, clock, count, False, sizes) for count, _ in jobs[clock : clock + 1]]
         for job in waiting[::-1]:
-            seats = [Seat(c, (Hold(0, running[c.key]),) if c.key in running else ()) for c in cards]
-            kept = kept_cards(seats, [each for each in waiting if each.ticket < job.ticket])
+            states = [CardState(c, (Hold(0, running[c.key]),) if c.key in running else ()) for c in cards]
+            kept = kept_cards(states, [each for each in waiting if each.ticket < job.ticket])
             free = [key for key in sizes if key not in running and key not in kept]
             if len(free) >= job.gpus:
                 running |= dict.fromkeys(free[: job.gpus], job.ticket)

@@ -1,4 +1,4 @@
-"""macOS lets no process adopt orphans. On Linux, a keeper without ctypes is in the same position."""
+"""macOS lets no process adopt orphans. On Linux, a reaper without ctypes is in the same position."""
 
 import psutil
 import pytest
@@ -13,14 +13,14 @@ JOB = """
         time.sleep(600)
     await_file("orphan")
     announce("job", "%d %d" % (os.getpid(), os.getppid()))
-    time.sleep(3)  # several of the keeper's censuses
+    time.sleep(3)  # several of the reaper's censuses
     await_file("go")
     sys.exit(int(sys.argv[1]))
 """
 NO_CTYPES = """
     import os, sys
     if sys.flags.isolated:
-        raise ImportError("no ctypes in the keeper")
+        raise ImportError("no ctypes in the reaper")
     sys.path.remove(os.path.dirname(__file__))
     del sys.modules["ctypes"]
     import ctypes
@@ -40,10 +40,10 @@ def start(lab, code):
 
 def test_an_idle_orphan_is_named_and_ended_after_exit_0(lab):
     launcher, orphan = start(lab, 0)
-    job, keeper = map(int, lab.wait_for("job").split())
+    job, reaper = map(int, lab.wait_for("job").split())
     lab.write("go", "")
     eventually(lambda: not alive(job))
-    assert psutil.Process(orphan).ppid() != keeper
+    assert psutil.Process(orphan).ppid() != reaper
     eventually(lambda: not alive(orphan))
     result = lab.finish(launcher)
     assert result.code == 0

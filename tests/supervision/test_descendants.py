@@ -57,7 +57,7 @@ def test_nothing_survives_the_launcher(lab, send, number):
     eventually(lambda: not any(map(alive, family)))
 
 
-def test_a_killed_keeper_takes_the_job_with_it(lab):
+def test_a_killed_reaper_takes_the_job_with_it(lab):
     process = lab.start("--", *lab.job("announce('job', os.getpid()); time.sleep(600)"))
     job = psutil.Process(int(lab.wait_for("job")))
     lab.adopt(job.pid)

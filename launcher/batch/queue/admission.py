@@ -13,9 +13,9 @@ from launcher.batch.queue.standby import Call
 from launcher.batch.queue.view import View
 from launcher.errors import UserError
 from launcher.gpus.choice import Need, needed_free
-from launcher.gpus.leases import Board
+from launcher.gpus.leases import LeaseTable
 from launcher.gpus.reservation import Reservation
-from launcher.run.remembering import Memory
+from launcher.run.remembering import EarlierRuns
 from launcher.run.setup import Setup
 
 
@@ -30,7 +30,7 @@ class Admission:
     def __init__(self, entry: Entry, call: Call, setup: Setup, view: View) -> None:
         self._entry, self._call, self._view = entry, call, view
         self._reservation = reservation = setup.reservation
-        self._need = Memory(setup, lambda *_: None).need()
+        self._need = EarlierRuns(setup, lambda *_: None).need()
         self.wanted = reservation.count(self._need)
         self.slots = _leaseless_slots(setup, self._need)
         if call.max_gpus and self.wanted > call.max_gpus:
@@ -77,8 +77,8 @@ class Admission:
 
 def held_by_queue(reservation: Reservation, others: Sequence[Entry]) -> bool:
     """Whether a job of the queue is on a card that this one could use."""
-    board, workers = Board(), {entry.owner.pid for entry in others if entry.owner}
-    holders = {hold.pid for card in reservation.allowed() for hold in board.seat(card).holds}
+    leases, workers = LeaseTable(), {entry.owner.pid for entry in others if entry.owner}
+    holders = {hold.pid for card in reservation.allowed() for hold in leases.state(card).holds}
     return bool(holders & workers) or any(map(_is_new_worker, holders))
 
 

@@ -20,7 +20,7 @@ from launcher.system.events import Meaning
 _BRISK, _IDLE = 0.1, 0.5
 
 
-class Runner:
+class QueueRunner:
     """`show` is given the whole queue and the jobs that this runner has seen, after every change."""
 
     def __init__(

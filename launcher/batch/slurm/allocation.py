@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from launcher.batch.slurm import commands
-from launcher.batch.slurm.policy import Outcome, Policy, Stoppage, decide
+from launcher.batch.slurm.policy import Policy, Requeue, Stoppage, decide
 from launcher.batch.slurm.rejoining import run_id_for
 from launcher.batch.slurm.ticket import (
     awaited_runs,
@@ -80,7 +80,7 @@ class Allocation:
         near = self._stopped_early or (warned and left is not None and left < _NEAR)
         stop = Stoppage(state, self._restarts, self._progress(), near, warned, self._was_cancelled())
         if stop.requeued:
-            outcome = Outcome(True, "Slurm took the job off its node.")
+            outcome = Requeue(True, "Slurm took the job off its node.")
         elif self._policy:
             outcome = self._requeue(stop, self._policy)
         else:
@@ -98,7 +98,7 @@ class Allocation:
         # Nobody chose to stop it, so it is news as a failure is.
         return replace(run, status="failed") if outcome.advice else run
 
-    def _requeue(self, stop: Stoppage, policy: Policy) -> Outcome:
+    def _requeue(self, stop: Stoppage, policy: Policy) -> Requeue:
         outcome = decide(stop, policy)
         if outcome.requeue:
             try:
@@ -106,7 +106,7 @@ class Allocation:
             except UserError as error:
                 # The requeue's own signal may have ended scontrol.
                 if not replace(stop, state=commands.job_state(self._id)).requeued:
-                    return Outcome(False, f"{outcome.reason} {error}", "Submit it again.")
+                    return Requeue(False, f"{outcome.reason} {error}", "Submit it again.")
         return outcome
 
     def _progress(self) -> bool:

@@ -30,23 +30,23 @@ class Stoppage:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Requeue:
     requeue: bool
     reason: str = ""
     advice: str = ""
 
 
-def decide(stop: Stoppage, policy: Policy) -> Outcome:
+def decide(stop: Stoppage, policy: Policy) -> Requeue:
     state = stop.state
     ending = state is not None and not state.running
     if stop.cancelled or (state and ending and not state.timed_out and not state.preempted):
-        return Outcome(False, "The Slurm job was cancelled.")
+        return Requeue(False, "The Slurm job was cancelled.")
     if state and state.preempted:
         reason = "Slurm preempted the job."
     elif stop.near_limit or (state and state.timed_out):
         reason = "The job reached Slurm's time limit."
         if not stop.progress:
-            return Outcome(
+            return Requeue(
                 False,
                 f"{reason} It was not requeued: with no new checkpoint, it would get no further.",
                 "Ask for more with --time, or name the checkpoints under `resume:` in the ladder. "
@@ -55,9 +55,9 @@ def decide(stop: Stoppage, policy: Policy) -> Outcome:
     elif stop.warned:
         reason = "The job stopped at a warning signal."
     else:
-        return Outcome(False)
+        return Requeue(False)
     if stop.restarts >= policy.requeues:
-        return Outcome(
+        return Requeue(
             False, f"{reason} It has had its {policy.requeues} requeues.", "Allow more with --requeues."
         )
-    return Outcome(True, reason)
+    return Requeue(True, reason)

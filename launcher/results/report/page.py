@@ -17,7 +17,7 @@ from launcher.units import format_duration, format_size
 
 
 @dataclass(frozen=True)
-class Entry:
+class Section:
     number: int  # in the order of their start
     mark: str  # the number that the reader sees
     title: str
@@ -41,7 +41,7 @@ def night_page(night: Night, records: Records, limit: int) -> str:
     queued = any(brief.job for _, brief in found)
     marks = {run.id: str(brief.job or "") if queued else str(numbers[run.id]) for run, brief in found}
     entries = {
-        run.id: Entry(
+        run.id: Section(
             numbers[run.id],
             marks[run.id],
             titles[run.id],

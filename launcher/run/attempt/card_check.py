@@ -11,7 +11,7 @@ from launcher.gpus.use import Use, has_strayed, use_of
 from launcher.gpus.visible import VISIBLE, allowed_cards, units_of
 from launcher.inside.safe_train_inside.protocol import Cards, Died
 from launcher.model.run import Attempt
-from launcher.run.attempt.card_watch import CardWatch
+from launcher.run.attempt.card_sampler import CardSampler
 from launcher.run.setup import Setup
 from launcher.system.console import Console
 from launcher.units import MIB
@@ -29,7 +29,7 @@ _UNSEEN_PATIENCE = 600
 
 class CardCheck:
     def __init__(
-        self, setup: Setup, attempt: Attempt, env: Mapping[str, str], watch: CardWatch, console: Console
+        self, setup: Setup, attempt: Attempt, env: Mapping[str, str], watch: CardSampler, console: Console
     ) -> None:
         self._setup, self._attempt, self._watch, self._console = setup, attempt, watch, console
         self._reservation = reservation = setup.reservation

@@ -18,7 +18,7 @@ from launcher.inside.safe_train_inside.protocol import (
     read_event,
 )
 from launcher.model.run import Attempt
-from launcher.run.attempt.tracing import Tracer
+from launcher.run.attempt.tracing import FileTracer
 
 _MOST_OF_A_TOPIC = 100
 _LARGEST_FILE = 2**20
@@ -39,7 +39,7 @@ _RECOVERY = ("remedy", "value", "fidelity", "phase", "step", "rank", "time", "sa
 
 
 class EventReader:
-    def __init__(self, path: Path | None, attempt: Attempt, tracer: Tracer) -> None:
+    def __init__(self, path: Path | None, attempt: Attempt, tracer: FileTracer) -> None:
         self.work = 0  # rises while the job makes steps or writes files
         self._path, self._attempt, self._tracer = path, attempt, tracer
         self._offset = 0

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from launcher.gpus.processes import describe_process
 from launcher.model.ladder import Limits
 from launcher.run.attempt.card_check import CardCheck
-from launcher.run.attempt.card_watch import CardWatch
+from launcher.run.attempt.card_sampler import CardSampler
 from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.watchdog import Ending, Observation, Watchdog, at_prompt
-from launcher.system import Family
+from launcher.system import ProcessTree
 from launcher.system.console import Console
 from launcher.system.events import Meaning
 from launcher.units import format_duration
@@ -31,11 +31,11 @@ _QUICK_END = 2
 _FALLBACK_PATIENCE = 3
 
 
-class Watch(NamedTuple):
+class Supervision(NamedTuple):
     """What an attempt is held to."""
 
     limits: Limits
-    cards: CardWatch
+    cards: CardSampler
     deadline: float | None  # by time.monotonic
     require_gpu: bool
     heartbeat: Callable[[], None]  # called every tick
@@ -44,7 +44,9 @@ class Watch(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, watch: Watch, relay: Relay, interruption: Interruption, console: Console) -> None:
+    def __init__(
+        self, watch: Supervision, relay: Relay, interruption: Interruption, console: Console
+    ) -> None:
         self.ending: Ending | None = None
         self._watch, self._relay, self._interruption, self._console = watch, relay, interruption, console
         self._limits = limits = watch.limits
@@ -55,11 +57,11 @@ class Supervisor:
         self._on_cpu_for = 0.0
         self._sweeping = False
 
-    def run(self, argv: Sequence[str], env: Mapping[str, str]) -> Family:
-        """Returns the finished family. Raises OSError if the command cannot be started."""
+    def run(self, argv: Sequence[str], env: Mapping[str, str]) -> ProcessTree:
+        """Returns the finished tree. Raises OSError if the command cannot be started."""
         wake, grace = self._interruption.signals.wake, self._limits.stop_grace
         try:
-            self._family = Family(argv, env, outputs=self._relay.outputs, grace=grace, wake=wake)
+            self._tree = ProcessTree(argv, env, outputs=self._relay.outputs, grace=grace, wake=wake)
         finally:
             self._relay.start(on_end=wake)
         try:
@@ -68,31 +70,31 @@ class Supervisor:
             self._end_descendants()
             self._drain()
         finally:
-            self._family.close()
-        return self._family
+            self._tree.close()
+        return self._tree
 
     def _until_exit(self) -> None:
         # A signal that came while the job was being born did not reach it.
         self._wait(0, missed=True)
-        while self._family.exit_code is None:
+        while self._tree.exit_code is None:
             self._wait(self._tick)
-            if self._family.exit_code is not None or self.ending or self._interruption.stop_by:
+            if self._tree.exit_code is not None or self.ending or self._interruption.stop_by:
                 continue
             with self._never_fatal():
                 self.ending = self._inspect()
             if self.ending:
                 self._console.say(f"{self._explain(self.ending)} Ending the attempt.", "bad")
-                self._family.end(self._limits.stop_grace)
+                self._tree.end(self._limits.stop_grace)
 
     def _wait(self, seconds: float, missed: bool = False) -> None:
         for received in self._interruption.listen(seconds):
             if received.meaning is Meaning.RESIZE:
                 self._relay.resize()
-            self._family.pass_on(received._replace(to_group=False) if missed else received)
+            self._tree.pass_on(received._replace(to_group=False) if missed else received)
             if received.meaning is Meaning.INTERRUPT and self._sweeping:
                 self._interruption.hurry()
         if self._interruption.overdue:
-            self._family.end(0)
+            self._tree.end(0)
         with self._never_fatal():
             self._watch.cards.sample()
             self._watch.heartbeat()
@@ -129,8 +131,8 @@ class Supervisor:
         suspicious = inside.alarming(suspicion) if inside else bool(suspicion)
         paused, busy = at_prompt(relay.tail), False
         if not output and (suspicious or self._limits.stall_timeout):
-            members = self._family.members()
-            paused = paused or self._activity.paused(members, self._family.pid)
+            members = self._tree.members()
+            paused = paused or self._activity.paused(members, self._tree.pid)
             busy = self._activity.busy(members, heartbeats_count=False) or self._watch.cards.busy()
             working = working or self._activity.filing
         fatal_seen = bool(fatal) and not (inside and inside.recovered())
@@ -155,15 +157,15 @@ class Supervisor:
 
     def _let_descendants_finish(self) -> None:
         """After exit 0, an upload may still be running."""
-        family, grace = self._family, self._limits.stop_grace
-        if family.gone or family.exit_code or self.ending:
+        tree, grace = self._tree, self._limits.stop_grace
+        if tree.gone or tree.exit_code or self.ending:
             return None
         started = worked_at = time.monotonic()
         give_up = min(started + LONGEST_AFTERWORK, self._watch.deadline or float("inf"))
         named = False
-        while not family.gone and not self._interruption.number:
+        while not tree.gone and not self._interruption.number:
             self._wait(min(self._tick, max(grace / 4, 0.05)))
-            members, now = family.members(), time.monotonic()
+            members, now = tree.members(), time.monotonic()
             if self._activity.busy(members, heartbeats_count=True):
                 worked_at = now
             if members and self._watch.check:
@@ -184,20 +186,20 @@ class Supervisor:
     def _end_descendants(self) -> None:
         self._wait(0)
         self._sweeping, started = True, time.monotonic()
-        if not self._family.gone:
-            self._family.end(self._limits.stop_grace)
+        if not self._tree.gone:
+            self._tree.end(self._limits.stop_grace)
         named = False
-        while not self._family.gone:
+        while not self._tree.gone:
             self._wait(self._tick)
-            if not named and time.monotonic() - started > _QUICK_END and (members := self._family.members()):
+            if not named and time.monotonic() - started > _QUICK_END and (members := self._tree.members()):
                 named, grace = True, format_duration(self._limits.stop_grace)
                 self._console.say(f"Giving {_names(members)} up to {grace} to stop. Ctrl-C ends them now.")
-        if self._family.stuck:
-            names = ", ".join(map(describe_process, self._family.stuck))
+        if self._tree.stuck:
+            names = ", ".join(map(describe_process, self._tree.stuck))
             self._console.warn(f"{names} outlasted SIGKILL, and may hold the GPU until it is reset.")
 
     def _drain(self) -> None:
-        """A process outside the family may have been handed the stream, so its end may never come."""
+        """A process outside the tree may have been handed the stream, so its end may never come."""
         give_up = time.monotonic() + _DRAIN_PATIENCE
         while not self._relay.ended and time.monotonic() < give_up:
             self._wait(0.1)

@@ -37,7 +37,7 @@ def files_read(attempts: Sequence[Attempt]) -> set[str] | None:
     return {os.path.realpath(path) for event in used for path in (*event.inputs, *event.modules)}
 
 
-class Tracer:
+class FileTracer:
     def __init__(self, traces: Traces, attempt: int, folder: Path, known: Iterable[Path]) -> None:
         """`known` has the scripts and configs that were found without running the job."""
         self._traces, self._attempt = traces, attempt

@@ -41,11 +41,11 @@ class Signals:
             self._previous[number] = signal.signal(number, lambda number, _: self._inbox.put(number))
         # Inherited as ignored, it would make the kernel discard exit codes.
         self._previous[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        self._witness = _Witness([number for number in handled if number != signal.SIGWINCH])
+        self._bystander = _Bystander([number for number in handled if number != signal.SIGWINCH])
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._witness.close()
+        self._bystander.close()
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
@@ -59,7 +59,7 @@ class Signals:
             return []
         time.sleep(_SENDER_TIME)
         numbers += self._inbox.take(0)
-        seen = self._witness.seen()
+        seen = self._bystander.seen()
         return [Received(n, MEANINGS[signal.Signals(n)], n in seen) for n in dict.fromkeys(numbers)]
 
     @staticmethod
@@ -70,7 +70,7 @@ class Signals:
             os.kill(os.getpid(), number)
 
 
-class _Witness:
+class _Bystander:
     """A bystander in our process group. What it receives was sent to the group, so the job has it too."""
 
     def __init__(self, numbers: list[signal.Signals]) -> None:

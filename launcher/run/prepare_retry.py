@@ -35,7 +35,7 @@ class Resumption:
 
 
 @dataclass
-class Handover:
+class RetryPreparation:
     setup: Setup
     recorder: Recorder
     attempter: Attempter

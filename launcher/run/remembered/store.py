@@ -1,4 +1,4 @@
-"""One job's lessons on disk, one for each kind of card."""
+"""One job's remembered settings on disk, for each kind of card."""
 
 import json
 from collections.abc import Callable
@@ -7,36 +7,36 @@ from typing import Any, TypedDict, get_type_hints
 
 from launcher.record.document import read_stored
 from launcher.record.files import make_private, write_whole
-from launcher.run.lessons.lesson import Lesson
+from launcher.run.remembered.settings import Remembered
 
 FORMAT = 1
-_Entry = TypedDict("_Entry", get_type_hints(Lesson), total=False)  # type: ignore[misc]
+_Entry = TypedDict("_Entry", get_type_hints(Remembered), total=False)  # type: ignore[misc]
 
 
 class _Stored(TypedDict):
     cards: dict[str, _Entry]
 
 
-class LessonFile:
+class RememberedFile:
     def __init__(self, path: Path, warn: Callable[[str, str], None]) -> None:
         self._path, self._warn = path, warn
 
-    def read(self) -> dict[str, Lesson]:
+    def read(self) -> dict[str, Remembered]:
         try:
             stored = read_stored(self._path.read_bytes(), _Stored, FORMAT, "a list of settings")
-            return {kind: Lesson(**dict[str, Any](entry)) for kind, entry in stored["cards"].items()}
+            return {kind: Remembered(**dict[str, Any](entry)) for kind, entry in stored["cards"].items()}
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (OSError, ValueError, TypeError) as error:
             self._warn(f"What earlier runs learned cannot be read from {self._path} ({error}).", "lessons")
             return {}
 
-    def write(self, kind: str, lesson: Lesson | None) -> None:
+    def write(self, kind: str, entry: Remembered | None) -> None:
         """None forgets."""
         known = self.read()
-        cards = {name: each._asdict() for name, each in {**known, kind: lesson}.items() if each}
+        cards = {name: each._asdict() for name, each in {**known, kind: entry}.items() if each}
         try:
-            if known or lesson:
+            if known or entry:
                 make_private(self._path.parent)
                 write_whole(self._path, json.dumps({"format": FORMAT, "cards": cards}) + "\n")
         except OSError as error:

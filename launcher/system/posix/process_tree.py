@@ -1,4 +1,4 @@
-"""A job's process and all its descendants, held by a keeper."""
+"""A job's process and all its descendants, held by a reaper."""
 
 import marshal
 import os
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 # It only waits, unless its input ends without a line. Its command line shares no word with ours.
-_UNDERSTUDY = 'read _ || exec "$PYTHON" "$SCRIPT" "$JOB" "$BORN_BY" "$GRACE"'
+_BACKUP_REAPER = 'read _ || exec "$PYTHON" "$SCRIPT" "$JOB" "$BORN_BY" "$GRACE"'
 
 
-class Family:
+class ProcessTree:
     """`wake` is called, from another thread, whenever `exit_code` or `gone` changes.
 
     Raises OSError if the command cannot be run.
@@ -49,21 +49,21 @@ class Family:
         self.gone = False
         self.stuck: list[int] = []  # what outlasted SIGKILL
         self._census: Census | None = None
-        self._seen: list[int] = []  # by a keeper that cannot adopt, whose orphans are not below it
+        self._seen: list[int] = []  # by a reaper that cannot adopt, whose orphans are not below it
         self._told_group = 0
         self._line, theirs = socket.socketpair()
         self._reports = self._line.makefile(encoding="ascii")
-        # The keeper holds the leases too, so a card stays taken until a dead launcher's job is gone.
+        # The reaper holds the leases too, so a card stays taken until a dead launcher's job is gone.
         cue, self._curtain = os.pipe()
         copies = [os.dup(trust()), os.dup(self._curtain)]
-        self._understudy: subprocess.Popen[bytes] | None = None
-        # Blocked from birth, the keeper cannot die of a signal that is meant for the job.
+        self._backup_reaper: subprocess.Popen[bytes] | None = None
+        # Blocked from birth, the reaper cannot die of a signal that is meant for the job.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, MEANINGS)
         try:
             for descriptor in (theirs.fileno(), *copies):
                 os.set_inheritable(descriptor, True)
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", str(_HERE / "keeper.py"), str(theirs.fileno())],
+            self._reaper = subprocess.Popen(
+                [sys.executable, "-I", "-S", str(_HERE / "reaper.py"), str(theirs.fileno())],
                 stdout=outputs[0],
                 stderr=outputs[1],
                 close_fds=False,  # what the shell opened for the job, such as <(...), must reach it
@@ -84,7 +84,7 @@ class Family:
         }
         try:
             self.pid = self._start(marshal.dumps(order))
-            self._start_understudy(cue, grace)
+            self._start_backup_reaper(cue, grace)
         finally:
             os.close(cue)
         threading.Thread(target=self._listen, args=(wake,), daemon=True).start()
@@ -94,16 +94,16 @@ class Family:
         verb, number = self._reports.readline().split() or ["failed", "0"]
         if verb == "failed":
             self.close()
-            raise OSError(int(number), os.strerror(int(number)) if int(number) else "its keeper was killed")
+            raise OSError(int(number), os.strerror(int(number)) if int(number) else "its reaper was killed")
         return int(number)
 
-    def _start_understudy(self, cue: int, grace: float) -> None:
-        """It holds the leases and ends the job, if we and the keeper are killed together."""
-        facts = {"PYTHON": sys.executable, "SCRIPT": _HERE / "understudy.py", "JOB": self.pid}
+    def _start_backup_reaper(self, cue: int, grace: float) -> None:
+        """It holds the leases and ends the job, if we and the reaper are killed together."""
+        facts = {"PYTHON": sys.executable, "SCRIPT": _HERE / "backup_reaper.py", "JOB": self.pid}
         facts |= {"BORN_BY": time.time(), "GRACE": grace}
         with suppress(OSError):
-            self._understudy = subprocess.Popen(
-                ["/bin/sh", "-c", _UNDERSTUDY],
+            self._backup_reaper = subprocess.Popen(
+                ["/bin/sh", "-c", _BACKUP_REAPER],
                 env={**os.environ, **{name: str(value) for name, value in facts.items()}},
                 stdin=cue,
                 stdout=subprocess.DEVNULL,
@@ -128,14 +128,14 @@ class Family:
                 if left:
                     wake()
         if verb not in ("empty", "stuck"):
-            self._sweep_for_keeper()
+            self._sweep_for_reaper()
         if self.exit_code is None:
             self.exit_code = 128 + signal.SIGKILL
         self.gone = True
         wake()
 
-    def _sweep_for_keeper(self) -> None:
-        """The keeper was killed. A job that nobody can watch must not go on holding a card."""
+    def _sweep_for_reaper(self) -> None:
+        """The reaper was killed. A job that nobody can watch must not go on holding a card."""
         import psutil
 
         from launcher.system.census import Census
@@ -151,7 +151,7 @@ class Family:
     def members(self) -> "list[psutil.Process]":
         from launcher.system.census import Census
 
-        self._census = self._census or Census(self._keeper.pid)
+        self._census = self._census or Census(self._reaper.pid)
         return self._census.members(self._seen)
 
     def pass_on(self, received: Received) -> None:
@@ -170,20 +170,20 @@ class Family:
         self._order("end", grace, self._told_group)
 
     def close(self) -> None:
-        """Whatever is still alive is ended by the keeper."""
+        """Whatever is still alive is ended by the reaper."""
         with suppress(OSError):
             self._line.shutdown(socket.SHUT_WR)
         with suppress(subprocess.TimeoutExpired):
-            self._keeper.wait(None if self.gone else 1)
-        if self._keeper.returncode is not None:
+            self._reaper.wait(None if self.gone else 1)
+        if self._reaper.returncode is not None:
             self._reports.close()
             self._line.close()
         with suppress(OSError):
             os.write(self._curtain, b"\n")
         os.close(self._curtain)
-        if self._understudy:
+        if self._backup_reaper:
             with suppress(subprocess.TimeoutExpired):
-                self._understudy.wait(1)
+                self._backup_reaper.wait(1)
 
     def _order(self, verb: str, *numbers: float) -> None:
         with suppress(OSError):

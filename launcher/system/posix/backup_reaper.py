@@ -1,4 +1,4 @@
-"""Ends a job whose launcher and keeper were killed together. It runs as a script: JOB BORN_BY GRACE."""
+"""Ends a job whose launcher and reaper were killed together. It runs as a script: JOB BORN_BY GRACE."""
 
 import sys
 import time

@@ -19,13 +19,13 @@ _MOST_SHARED = 0.15  # of the card: a desktop's, not another job's
 _MOST_REPEATS = 64
 
 
-class Lesson(NamedTuple):
+class Remembered(NamedTuple):
     run: str
     knobs: Mapping[str, Value]
     extras: Sequence[int]  # a checksum of each rung's `env` and `args`, which may hold secrets
     fallbacks: Mapping[str, int]
     needed: int | None  # bytes on each card
-    makeup: Mapping[str, int | None] = {}  # see makeup.py
+    makeup: Mapping[str, int | None] = {}  # see job_inputs.py
     typed: Mapping[str, Any] = {}  # what was seen of the training as typed
     promised: str | None = None  # the fidelity that these settings gave
     outgrown: bool = False  # the job did not fit these cards without a change, and there were larger ones
@@ -52,10 +52,10 @@ def teaches(run: Run) -> bool:
     )
 
 
-def lesson_of(run: Run, ladder: Ladder) -> Lesson:
+def to_remember(run: Run, ladder: Ladder) -> Remembered:
     last = run.attempts[-1]
     rungs = [ladder.rungs[number - 1] for number in last.position.rungs]
-    return Lesson(
+    return Remembered(
         run=run.id,
         knobs=dict(last.position.knobs),
         extras=sorted({_checksum(rung) for rung in rungs if rung.env or rung.args}),
@@ -65,12 +65,12 @@ def lesson_of(run: Run, ladder: Ladder) -> Lesson:
     )
 
 
-def allowed_settings(lesson: Lesson, situation: Situation) -> Settings:
-    """Walks today's ladder towards the lesson, taking only rungs that do not go beyond it."""
-    settings = Settings(fallbacks=lesson.fallbacks)
-    situation = situation._replace(learned=lesson.knobs)
+def allowed_settings(entry: Remembered, situation: Situation) -> Settings:
+    """Walks today's ladder towards the entry, taking only rungs that do not go beyond it."""
+    settings = Settings(fallbacks=entry.fallbacks)
+    situation = situation._replace(learned=entry.knobs)
     for number, rung in enumerate(situation.ladder.rungs, 1):
-        if (rung.env or rung.args) and _checksum(rung) not in lesson.extras:
+        if (rung.env or rung.args) and _checksum(rung) not in entry.extras:
             continue
         for _ in range(_MOST_REPEATS if rung.repeat else 1):
             try:
@@ -80,7 +80,7 @@ def allowed_settings(lesson: Lesson, situation: Situation) -> Settings:
             changed = {name for name, value in further.knobs.items() if settings.knobs.get(name) != value}
             current = {**{name: knob.start for name, knob in situation.plan.knobs.items()}, **settings.knobs}
             if not (changed or rung.env or rung.args) or not all(
-                _towards(current.get(name, 1), further.knobs[name], lesson.knobs.get(name))
+                _towards(current.get(name, 1), further.knobs[name], entry.knobs.get(name))
                 for name in changed - {ACCUMULATION}
             ):
                 break

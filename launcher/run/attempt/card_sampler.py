@@ -15,7 +15,7 @@ _RELEASE_PATIENCE = 10
 _RELEASE_SLACK = 128 * MIB
 
 
-class CardWatch:
+class CardSampler:
     def __init__(
         self, cards: Sequence[Card] = (), refresh: Callable[[Card], Card] = lambda card: card
     ) -> None:

@@ -4,7 +4,7 @@ It adopts the job's orphans, and ends them all when it is told to or when the la
 even by SIGKILL. It runs as a script with few imports, because every attempt waits for it.
 
 The launcher sends the job (marshalled), then lines:  signal N | end GRACE SPARED_GROUP
-The keeper answers in lines:  started PID | failed ERRNO | exited CODE LEFT | empty | stuck PID...
+The reaper answers in lines:  started PID | failed ERRNO | exited CODE LEFT | empty | stuck PID...
 Where it cannot adopt, as on macOS, it takes a census instead, and also reports:  seen PID...
 """
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from launcher.system.census import Census
 else:
-    import _signal as signal  # the same without its enums, which are a third of the keeper's start
+    import _signal as signal  # the same without its enums, which are a third of the reaper's start
 
 if sys.platform == "win32":
     raise ImportError("This module is for POSIX.")
@@ -82,7 +82,7 @@ def start_job(argv: list[str], env: dict[str, str], mask: list[int], ignored: li
     return pid
 
 
-class Keeper:
+class Reaper:
     def __init__(self, line: int, job: int, grace: float, adopts: bool) -> None:
         self._line: int | None = line
         self._job: int | None = job
@@ -197,14 +197,14 @@ def main(line: int) -> None:
     except OSError as error:
         return tell(line, "failed", error.errno)
     # The job stays in the launcher's group, where the terminal treats it as it would bare.
-    # The keeper leaves, so that it outlives a SIGKILL to that group.
+    # The reaper leaves, so that it outlives a SIGKILL to that group.
     os.setsid()
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nothing, descriptor)
     tell(line, "started", job)
-    Keeper(line, job, order["grace"], adopts).run()
-    return tell(order["held"][-1])  # the understudy may go
+    Reaper(line, job, order["grace"], adopts).run()
+    return tell(order["held"][-1])  # the backup reaper may go
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from enum import Enum
 from launcher.model.failure import Strength
 
 
-class Tone(Enum):
+class LineKind(Enum):
     ERROR_TEXT = "a dump, a hint, a native stack or a message of shutting down"
     ORDINARY = "anything else that a job prints"
     PROGRESS = "a report of training"
@@ -59,20 +59,20 @@ def is_native_log(line: str) -> bool:
     return bool(re.search(_NATIVE_LOG, line[:_HEAD]))
 
 
-def tone(line: str) -> Tone:
+def kind_of_line(line: str) -> LineKind:
     """What is not known as an error's text is ordinary: that is the side that spares a healthy job."""
     if is_native_log(line):
-        return Tone.ERROR_TEXT
+        return LineKind.ERROR_TEXT
     text = line[:_HEAD].lower()
     if re.search(_BAR, text):
-        return Tone.PROGRESS
+        return LineKind.PROGRESS
     if re.search(_RECOVERY, text):
-        return Tone.RECOVERY
+        return LineKind.RECOVERY
     if re.search(_FAILURE, text):
-        return Tone.ERROR_TEXT
+        return LineKind.ERROR_TEXT
     if re.search(_COUNTER, text):
-        return Tone.PROGRESS
-    return Tone.ERROR_TEXT if re.search("|".join(_ERROR_TEXT), text) else Tone.ORDINARY
+        return LineKind.PROGRESS
+    return LineKind.ERROR_TEXT if re.search("|".join(_ERROR_TEXT), text) else LineKind.ORDINARY
 
 
 def says_recovered(line: str) -> bool:

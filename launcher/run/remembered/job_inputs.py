@@ -1,4 +1,4 @@
-"""What a job was seen to be made of. A lesson holds only while all of it is the same."""
+"""What a job was seen to be made of. Remembered settings hold only while all of it is the same."""
 
 import os
 import zlib
@@ -9,14 +9,14 @@ from itertools import islice
 from launcher.model.job import Job
 from launcher.model.traces import Traces
 from launcher.run.attempt.tracing import checksum
-from launcher.run.lessons.fingerprint import relevant_arguments
+from launcher.run.remembered.fingerprint import relevant_arguments
 
 _MOST_ENTRIES = 2000
 # They differ from run to run, and do not size the work.
 _PASSING = ("SAFE_TRAIN_", "SLURM_", "CUDA_", "MASTER_", "WANDB_", "SSH_", "OLDPWD", "TMPDIR")
 
 
-def makeup_of(job: Job, traces: Traces, before: dict[str, int | None]) -> dict[str, int | None]:
+def job_inputs(job: Job, traces: Traces, before: dict[str, int | None]) -> dict[str, int | None]:
     """`before` is `named_data` from before the run. What has changed since then is the job's output."""
     sources = {path: each for seen in traces.sources.values() for path, each in seen.items()}
     facts = {f"file:{path}": each for path, each in sources.items() if path not in traces.written}

@@ -30,7 +30,7 @@ _POLL = 0.05
 _KILL_PATIENCE = 10
 
 
-class Family:
+class ProcessTree:
     """`wake` is called, from another thread, whenever `exit_code` or `gone` changes.
 
     Raises OSError if the command cannot be run. A dead launcher's job is killed at once,

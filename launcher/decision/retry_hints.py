@@ -12,7 +12,7 @@ from launcher.remedies.remedy import PassedOver
 from launcher.remedies.table import remedy
 
 
-def check_outlook(rung: Rung, attempts: Sequence[Attempt]) -> None:
+def check_hint(rung: Rung, attempts: Sequence[Attempt]) -> None:
     """Raises PassedOver. The user's own arguments, variables and knobs are always tried."""
     if not attempts or not rung.changes or rung.env or rung.args:
         return

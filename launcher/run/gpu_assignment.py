@@ -14,22 +14,22 @@ from launcher.model.run import Attempt
 from launcher.record.recorder import Recorder
 from launcher.remedies.table import remedy
 from launcher.run.narration import describe_cards
-from launcher.run.remembering import Memory
+from launcher.run.remembering import EarlierRuns
 from launcher.run.setup import Setup
 from launcher.system.console import Console
 from launcher.units import format_size
 
 
-class Placer:
+class GpuAssignment:
     def __init__(
         self,
         setup: Setup,
-        memory: Memory,
+        earlier: EarlierRuns,
         recorder: Recorder,
         console: Console,
         sleep: Callable[[float], None],
     ) -> None:
-        self._setup, self._memory, self._recorder, self._console = setup, memory, recorder, console
+        self._setup, self._earlier, self._recorder, self._console = setup, earlier, recorder, console
         self._reservation, self._sleep = setup.reservation, sleep
         self._gave_up = False  # on a larger card
 
@@ -41,7 +41,7 @@ class Placer:
             )
         self._acquire()
         # While this job waited, another like it may have outgrown the card.
-        if self._memory.reload():
+        if self._earlier.reload():
             self._acquire()
         self._announce()
         self._point_out()
@@ -64,7 +64,7 @@ class Placer:
         size = min((use.total or 0 for use in last.cards), default=0)
         room = min((use.room or use.total or 0 for use in last.cards), default=0)
         if reservation.has_larger(size):
-            self._memory.outgrow(self._recorder.run, self._recorder.traces)
+            self._earlier.outgrow(self._recorder.run, self._recorder.traces)
         if not reservation.try_larger(self._need()._replace(larger_than=room)):
             if not self._would_wait(size, desperate=isinstance(decision, Stop)):
                 return None
@@ -97,7 +97,7 @@ class Placer:
         )
 
     def _need(self) -> Need:
-        need = self._memory.need()
+        need = self._earlier.need()
         return need._replace(larger_than=0) if self._gave_up else need
 
     def _acquire(self, retry: Retry | None = None) -> None:
