@@ -9,7 +9,7 @@ from unittest import mock
 
 import torch
 import transformers as hf
-from forks import FULL, attempt, healthy, main, resumed, sliced, weights
+from forks import attempt, failed, healthy, main, resumed, run_out_of_memory, sliced, weights
 from transformers import Trainer
 
 SMALL = {"vocab_size": 30, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -34,41 +34,14 @@ def examples(kind, count):
         }
 
 
-class Contrastive(Trainer):
-    def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
-        logits = model(**inputs).logits * 100
-        return torch.nn.functional.cross_entropy(logits @ logits.T, torch.arange(len(logits)))
-
-
-class Tallying(Trainer):
-    tally = 0
-
-    def compute_loss(self, model, inputs, *args, **kwargs):
-        self.tally += self.count(inputs)
-        return super().compute_loss(model, inputs, *args, **kwargs)
-
-    def count(self, inputs):
-        return len(inputs["labels"])
-
-
-class CountingCalls(Tallying):
-    def count(self, inputs):
-        return 1
-
-
 class InOrder(Trainer):
     def _get_train_sampler(self, *_):
         return torch.utils.data.SequentialSampler(self.train_dataset)
 
 
-class Counter(hf.TrainerCallback):
-    seen = 0
-
-    def on_step_end(self, *args, **kwargs):
-        self.seen += 1
-
-
-def train(kind=Classifier, trainer=Trainer, dropout=0.0, dies_at=None, callbacks=(), typed=None, **arguments):
+def train(
+    kind=Classifier, trainer=Trainer, dropout=0.0, _dies_at=None, callbacks=(), _typed=None, **arguments
+):
     hf.set_seed(0)
     drops = {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
     model = kind(hf.LlamaConfig(**SMALL) if kind is Llama else hf.BertConfig(**SMALL, **drops))
@@ -78,7 +51,7 @@ def train(kind=Classifier, trainer=Trainer, dropout=0.0, dies_at=None, callbacks
         "save_strategy": "no",
         "optim": "sgd",
     }
-    defaults |= {"learning_rate": 0.1, "logging_steps": 1, "disable_tqdm": True, "use_cpu": True}
+    defaults |= {"learning_rate": 0.1, "logging_steps": 1, "disable_tqdm": True}
     data, sizes, steps = [*examples(kind, 30)], [], set()
     trainer = trainer(
         model,
@@ -89,31 +62,26 @@ def train(kind=Classifier, trainer=Trainer, dropout=0.0, dies_at=None, callbacks
     )
 
     def watch(module, args, kwargs):
-        if (dies_at, module.training) in ((trainer.state.global_step, True), ("evaluation", False)):
-            raise torch.OutOfMemoryError(FULL)
+        if (_dies_at, module.training) in ((trainer.state.global_step, True), ("evaluation", False)):
+            run_out_of_memory()
         if module.training:
             sizes.append(len(kwargs["input_ids"]))
             steps.add(trainer.state.global_step)
 
     model.register_forward_pre_hook(watch, with_kwargs=True)
-    trainer.train(typed() if typed else None)
-    if dies_at == "end":
-        raise torch.OutOfMemoryError(FULL)
-    assert type(trainer) is not Tallying or trainer.tally == len(data)
+    trainer.train(_typed() if _typed else None)
+    if _dies_at == "end":
+        run_out_of_memory()
     logs = [[each["loss"], each["learning_rate"]] for each in trainer.state.log_history if "loss" in each]
     more = {"total": trainer.state.global_step, "rate": logs[-1][1]}
     return {
         "weights": weights(model),
         "logs": torch.tensor(logs),
         "largest": max(sizes, default=0),
+        "examples": sum(sizes),
         "steps": len(steps),
         "more": more,
     }
-
-
-def offer(**options):
-    _, events = attempt(partial(train, **options), watch=True)
-    return events(events, "offer", "micro_batches")
 
 
 def deepspeed_config():
@@ -138,16 +106,16 @@ def deepspeed_config():
 
 
 def stored():
-    """The journal is put in the form in which format 1 stored it."""
+    """The index is put in the form in which format 1 stored it."""
 
     def rewrite():
         (path,) = Path("backup/trainers").iterdir()
         newest = json.loads(path.read_text())["checkpoints"][0]
         sample = json.loads((Path(__file__).parents[2] / "fixtures/trainer-journal-1.json").read_text())
-        sample["checkpoints"][0] |= {key: newest[key] for key in ("path", "stamps", "next")}
+        sample["checkpoints"][0] |= {key: newest[key] for key in ("path", "stamps")}
         path.write_text(json.dumps(sample))
 
-    return resumed(saving, 10, between=rewrite)
+    return resumed(saving, 10, between=rewrite, resume_after=600)
 
 
 # Four updates to an epoch.
@@ -163,33 +131,32 @@ patient = partial(
     callbacks=[hf.EarlyStoppingCallback(5, 100)],
 )
 newest = partial(hf.trainer_utils.get_last_checkpoint, "out")
+RANKS = {"ddp_backend": "gloo", "use_cpu": True}
 CASES = {
     "healthy": lambda: healthy(saving),
-    "classifier": lambda: sliced(partial(train, trainer=Tallying)),
-    "counting": lambda: sliced(partial(train, trainer=CountingCalls)),
-    "accumulating": lambda: sliced(partial(train, gradient_accumulation_steps=3)),
-    "tagger": lambda: sliced(partial(train, Tagger, InOrder)),
+    "classifier": lambda: sliced(partial(train, gradient_accumulation_steps=3)),
+    "tagger": lambda: sliced(partial(train, Tagger, InOrder, gradient_accumulation_steps=2)),
     "language_model": lambda: sliced(partial(train, Llama, gradient_accumulation_steps=2), 8),
-    "two_ranks": lambda: sliced(partial(train, Llama, ddp_backend="gloo"), ranks=2),
-    "dropout": lambda: sliced(partial(train, Tagger, dropout=0.1)),
-    "contrastive": lambda: sliced(partial(train, trainer=Contrastive)),
-    "contrastive_refused": lambda: sliced(partial(train, trainer=Contrastive), fidelity="equivalent"),
-    "offer": lambda: offer(dies_at=0, dropout=0.1),
-    "no_offer": lambda: offer(dies_at="evaluation", eval_strategy="epoch"),
+    "two_ranks": lambda: sliced(partial(train, Llama, **RANKS), ranks=2),
+    "refused": lambda: sliced(train, fidelity="equivalent"),
+    "no_offer": lambda: failed(partial(train, _dies_at="evaluation", eval_strategy="epoch")),
     "deepspeed_config": deepspeed_config,
-    "mid_epoch": lambda: resumed(saving, 10),
-    "at_an_epoch": lambda: resumed(partial(saving, save_strategy="epoch"), 10),
-    "resumed_ranks": lambda: resumed(partial(saving, ddp_backend="gloo"), 5, ranks=2),
+    "resumed_ranks": lambda: resumed(partial(saving, **RANKS), 5, ranks=2),
     "half_written": lambda: resumed(
-        saving, 10, {"typed": newest}, lambda: Path("out/checkpoint-9/optimizer.pt").write_text("")
+        saving,
+        10,
+        {"_typed": newest},
+        lambda: Path("out/checkpoint-9/optimizer.pt").write_text(""),
+        resume_after=600,
     ),
     "finished": lambda: resumed(partial(saving, max_steps=10, lr_scheduler_type="constant"), "end"),
     "early_stopping": lambda: resumed(patient, 4),
-    "smaller_batch": lambda: resumed(saving, 10, {"per_device_train_batch_size": 4}),
-    "other_training": lambda: resumed(saving, 10, {"weight_decay": 0.5}),
-    "must_be_exact": lambda: resumed(saving, 10, fidelity="exact"),
+    "smaller_batch": lambda: resumed(
+        saving, 10, {"per_device_train_batch_size": 4}, env={"SAFE_TRAIN_BATCH_SIZE": "4"}
+    ),
+    "other_trial": lambda: resumed(saving, 10, {"dropout": 0.2}),
+    "must_be_equivalent": lambda: resumed(saving, 10, fidelity="equivalent"),
     "stored": stored,
-    "own_state": lambda: resumed(partial(saving, callbacks=[Counter]), 10),
 }
 
 if __name__ == "__main__":

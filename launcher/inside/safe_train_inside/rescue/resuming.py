@@ -1,7 +1,7 @@
 """Whether a training goes on from what an earlier attempt saved. The adapter saves and loads.
 
 1. A resume is `unverified` at best, since the script may keep state that no checkpoint holds.
-2. So a training begins again if that loses less work than `resume_after`, unless the ladder asks to resume.
+2. So a training begins again if that loses less work than `resume_after`, unless it is asked to resume.
 3. A saved state goes only to a training with the same settings, whose script holds the same plain values.
    A value that differs for a harmless reason costs the resume, and never gives one trial another's weights.
 4. A search draws its trials anew, so none of them is resumed.
@@ -78,12 +78,15 @@ class Resume:
         """Whether a later attempt would go on from a state that is saved now."""
         return not self.refusal(self.stamp())
 
-    def refusal(self, stamp: Stamp) -> str:
-        """Why not to go on from a saved state, as the end of a sentence. Older stamps lack some fields."""
+    def refusal(self, stamp: Stamp, asked: bool = False) -> str:
+        """Why not to go on from a saved state, as the end of a sentence. Older stamps lack some fields.
+
+        `asked` says that the script itself asks to resume.
+        """
         job_config, then = self._job_config, stamp.get("values", {})
         if not keeps(FIDELITY, job_config.fidelity):
             return f"a resume cannot be verified, and the fidelity must be {job_config.fidelity}"
-        if stamp.get("work", float("inf")) < job_config.resume_after and not job_config.backup_every_epoch:
+        if stamp.get("work", float("inf")) < job_config.resume_after and not asked:
             return "little work is lost that way"
         others = [name for name, value in self.values.items() if then.get(name, value) != value]
         if any(name in os.environ for name in _SIZE_RUNGS):
@@ -98,10 +101,7 @@ class Resume:
         """`where` follows "went on from". `step` counts this training's updates. `fields` are the event's."""
         _work.take_over(stamp.get("work", 0))
         progress.steps += step or 0
-        say = (
-            f"The training went on from {where}. "
-            "What the script itself keeps from step to step, such as a running average, began anew there."
-        )
+        say = f"It went on from {where}, so a running average or the like in the script began anew there."
         if not self._rank:
             events.say(f"Going on from {where}.")
         events.send(Resumed(fidelity=FIDELITY, step=step, saved=stamp.get("saved"), say=say, **fields))
@@ -152,7 +152,9 @@ def _plain_values(scopes: Sequence[Mapping[Any, Any]]) -> Iterator[Tuple[str, st
             kind = type(value)
             if type(name) not in (str, int) or _INCIDENTAL.search(str(name)) or _is_a_time(value):
                 continue
-            if issubclass(kind, numbers.Number) or (issubclass(kind, str) and _WORD.match(value)):
+            if issubclass(kind, (numbers.Number, type(None))) or (
+                issubclass(kind, str) and _WORD.match(value)
+            ):
                 yield f"{prefix}{name}", str(value)
             elif id(value) not in seen and len(seen) < _MOST_HOLDERS and _contents(value):
                 seen.add(id(value))

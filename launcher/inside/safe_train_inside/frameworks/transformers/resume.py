@@ -4,57 +4,46 @@ import json
 import os
 from typing import Any, Optional
 
-from ...patching import around, undo
+from ... import events
 from ...protocol import JobConfig
-from ..torch.trainers.journal import Entry, Journal, plain_settings
+from ..torch.trainers.checkpoints import TROUBLE, Checkpoints, Entry
+from ..torch.trainers.training import Training
 
 # These differ from rank to rank, or change as the Trainer runs.
 _NOT_SETTINGS = ("local_rank", "_n_gpu", "disable_tqdm", "do_train", "do_eval")
 
 
 class Resume:
-    def __init__(self, job_config: JobConfig, trainer: Any, module: Any) -> None:
-        self._trainer, self._module = trainer, module
-        self._callback: Any = None
+    def __init__(self, job_config: JobConfig, training: Training, trainer: Any, module: Any) -> None:
+        self._training, self._trainer, self._module = training, trainer, module
         args = trainer.args
-        settings = plain_settings({k: v for k, v in vars(args).items() if k not in _NOT_SETTINGS})
-        own = [
-            each
-            for each in trainer.callback_handler.callbacks
-            if not type(each).__module__.startswith("transformers.") and not hasattr(each, "from_state")
-        ]
-        self.journal = Journal(job_config, trainer.model, settings, args.process_index, own)
+        settings = {name: value for name, value in vars(args).items() if name not in _NOT_SETTINGS}
+        self.checkpoints = Checkpoints(
+            job_config, trainer.model, settings, args.process_index, args.world_size
+        )
+        training.hook(trainer.callback_handler, "on_save", self._saved)
 
-    def start(self, typed: Any) -> Any:
-        """What `train` is to resume from. `typed` is what the script asked for."""
-        entry = self.journal.choose()
-        refusal = entry and self._refusal(entry)
-        if refusal:
-            self.journal.decline(refusal)
-        if not entry or refusal:
-            return typed
-        step = self._step(entry)
-        self._prepare(entry, step)
-        self.journal.resume(entry, step)
-        return entry["path"]
+    def start(self, asked: bool) -> Optional[str]:
+        """The checkpoint to load, if any."""
+        entry = self.checkpoints.choose(self._refusal, asked)
+        if entry:
+            step = self._step(entry)
+            self._prepare(entry, step)
+            self.checkpoints.go_on(entry, step)
+        return entry["path"] if entry else None
 
-    def saved(self) -> None:
+    def _saved(self, on_save: Any, *args: Any, **kwargs: Any) -> Any:
         trainer = self._trainer
-        step = trainer.state.global_step
-        if not trainer.args.save_only_model:
-            self.journal.saved(
-                os.path.join(trainer._get_output_dir(trial=None), f"checkpoint-{step}"),
-                step,
-                last=trainer.control.should_training_stop,
-                examples=self._examples(),
-                updates=self._updates(trainer.callback_handler.train_dataloader),
-            )
-
-    def end(self) -> None:
-        self.journal.end()
-        undo(__name__)
-        if self._callback:
-            self._trainer.pop_callback(self._callback)
+        with events.tolerated(TROUBLE):
+            if not trainer.args.save_only_model:
+                self.checkpoints.saved(
+                    os.path.join(trainer.args.output_dir, f"checkpoint-{trainer.state.global_step}"),
+                    trainer.state.global_step,
+                    last=trainer.control.should_training_stop,
+                    examples=self._examples(),
+                    updates=self._updates(trainer.callback_handler.train_dataloader),
+                )
+        return on_save(*args, **kwargs)
 
     def _refusal(self, entry: Entry) -> str:
         trainer = self._trainer
@@ -100,23 +89,23 @@ class Resume:
             state.global_step, state.train_batch_size = step, trainer.args.train_batch_size
             return state
 
-        def no_batches(*args: Any) -> Any:
+        def no_batches(*args: Any, **kwargs: Any) -> Any:
             trainer.control.should_training_stop = True
             return [], None
 
-        class Arrival(self._module.TrainerCallback):  # type: ignore[misc, name-defined]
-            def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
-                # Unless it is asked to, the Trainer forgets how long early stopping has waited.
-                for each in trainer.callback_handler.callbacks:
-                    stored = callbacks.get(type(each).__name__)
-                    if isinstance(stored, dict):
-                        vars(each).update(stored.get("attributes", {}))
-                if step != entry["step"] and hasattr(trainer.lr_scheduler, "lr_lambdas"):
-                    trainer.lr_scheduler.last_epoch = step - 1
-                    trainer.lr_scheduler.step()
+        def begin(on_train_begin: Any, *args: Any, **kwargs: Any) -> Any:
+            control = on_train_begin(*args, **kwargs)
+            # Unless it is asked to, the Trainer forgets how long early stopping has waited.
+            for each in trainer.callback_handler.callbacks:
+                stored = callbacks.get(type(each).__name__)
+                if isinstance(stored, dict):
+                    vars(each).update(stored.get("attributes", {}))
+            if step != entry["step"] and hasattr(trainer.lr_scheduler, "lr_lambdas"):
+                trainer.lr_scheduler.last_epoch = step - 1
+                trainer.lr_scheduler.step()
+            return control
 
-        around(self._module.TrainerState, "load_from_json", load_state, __name__)
+        self._training.hook_class(self._module.TrainerState, "load_from_json", load_state)
+        self._training.hook(trainer.callback_handler, "on_train_begin", begin)
         if entry["last"]:  # the Trainer makes a step before it asks whether it has finished
-            around(type(trainer), "get_batch_samples", no_batches, __name__)
-        self._callback = Arrival()
-        trainer.add_callback(self._callback)
+            self._training.hook(trainer, "get_batch_samples", no_batches)

@@ -2,43 +2,41 @@
 
 import sys
 from collections import UserDict
-from typing import Any, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Iterator, Optional, Sequence
 
 torch: Any = sys.modules["torch"]
 _PLAIN = (str, bytes, int, float, type(None))
 
 
 class Refusal(Exception):
-    """The remedy cannot apply. The message says why, as the end of a sentence."""
+    """The batch cannot be cut. The message says why, as the end of a sentence."""
 
 
 def size(batch: Any, loaded: Optional[int]) -> int:
     """`loaded` is the loader's batch size, where it is known. Raises Refusal."""
-    shapes = [tensor.shape for _, tensor in tensors(batch) if tensor.dim()]
-    if not shapes:
-        rows(batch, slice(0, 1), 1)  # it names what it cannot take apart
+    counts = {int(tensor.shape[0]) for tensor in _tensors(batch) if tensor.dim()}
+    if not counts:
         raise Refusal("the batch holds no tensor")
-    count = int(shapes[0][0])
-    if any(shape[0] != count for shape in shapes) or (loaded and count > loaded):
+    if len(counts) > 1 or (loaded and max(counts) > loaded):
         raise Refusal("the batch's tensors do not all have one row for each example")
-    rows(batch, slice(0, 1), count)
-    return count
+    return max(counts)
 
 
-def tensors(value: Any, path: Tuple[Any, ...] = ()) -> Iterator[Tuple[Tuple[Any, ...], Any]]:
-    """Each with the keys that lead to it."""
+def _tensors(value: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
-        yield path, value
-    elif isinstance(value, (dict, UserDict, list, tuple)):
-        for key, item in enumerate(value) if isinstance(value, (list, tuple)) else value.items():
-            yield from tensors(item, (*path, key))
-
-
-def rows(value: Any, chosen: Any, count: int) -> Any:
-    """The examples that a slice or a list of indices names, out of `count`. Raises Refusal."""
-    if isinstance(value, torch.Tensor):
-        if value.grad_fn is not None or value.layout != torch.strided:
+        if value.grad_fn is not None or value.layout != torch.strided or value.is_nested:
             raise Refusal("the batch holds a tensor that is sparse, or that the model has computed")
+        yield value
+    elif isinstance(value, (dict, UserDict, list, tuple)):
+        for item in value if isinstance(value, (list, tuple)) else value.values():
+            yield from _tensors(item)
+    elif not isinstance(value, _PLAIN):
+        raise Refusal(f"the batch holds a {type(value).__name__}, which safe-train cannot take apart")
+
+
+def rows(value: Any, chosen: slice, count: int) -> Any:
+    """Some of the `count` examples of a batch that `size` has accepted."""
+    if isinstance(value, torch.Tensor):
         # A copy, since a step may write to its input, and views share the count of such writes.
         return value[chosen].clone() if value.dim() else value
     if isinstance(value, _PLAIN):
@@ -46,17 +44,10 @@ def rows(value: Any, chosen: Any, count: int) -> Any:
     if isinstance(value, (dict, UserDict)):
         items = {key: rows(item, chosen, count) for key, item in value.items()}
         return items if hasattr(value, "default_factory") else type(value)(items)
-    if type(value) in (list, tuple) and len(value) == count and not any(tensors(value)):
-        return value[chosen] if isinstance(chosen, slice) else type(value)(value[at] for at in chosen)
-    if isinstance(value, (list, tuple)):
-        parts = [rows(item, chosen, count) for item in value]
-        return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
-    raise Refusal(f"the batch holds a {type(value).__name__}, which safe-train cannot take apart")
-
-
-def spans(count: int, slices: int) -> List[slice]:
-    edges = [-(-count * at // slices) for at in range(slices + 1)]
-    return [slice(start, end) for start, end in zip(edges, edges[1:]) if end > start]
+    if type(value) in (list, tuple) and len(value) == count and not list(_tensors(value)):
+        return value[chosen]
+    parts = [rows(item, chosen, count) for item in value]
+    return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
 
 
 def joined(values: Sequence[Any], sizes: Sequence[int]) -> Any:

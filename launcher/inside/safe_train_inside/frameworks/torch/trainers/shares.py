@@ -1,80 +1,88 @@
-"""The ways in which a batch's loss may be made of its examples' losses.
+"""How much each slice's loss counts, so that the slices' gradients add up to the batch's.
 
-A loss is a sum, or a mean over something: examples, labels that are not padding, or weighted classes.
+A mean over labels is divided by a count that only the last slice completes. So the slices before it are
+weighted by an estimate, and their gradients are corrected before the last slice's backward pass.
 """
 
+import math
 import sys
-from typing import Any, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, List, Optional, Sequence, Tuple
 
-from . import batches
+from .losses import DIVISOR, LABELS, SUM, Reduction, reduction
 
 torch: Any = sys.modules["torch"]
-_PADDING = (-100, 0)
 
 
-class Rule(NamedTuple):
-    over: str  # nothing, examples, entries or values
-    field: Tuple[Any, ...] = ()  # the batch's tensor that is counted
-    padding: int = 0  # the entry that does not count
-    shift: int = 0  # a language model has no label for its first token
-    classes: Any = None  # their weights
+class Divisors:
+    """Learns whether a script divides its sum by a count, such as `mask.sum()`, or by a constant."""
+
+    def __init__(self) -> None:
+        self._counts: Optional[bool] = None
+
+    def are_counts(self, seen: Sequence[Tuple[float, int]]) -> bool:
+        """Each is a slice's divisor and size."""
+        divisors, sizes = zip(*seen)
+        if len(set(divisors)) > 1:
+            self._counts = True
+        elif len(set(sizes)) > 1 and self._counts is None:
+            self._counts = False
+        return divisors[0] != sum(sizes) if self._counts is None else self._counts
 
 
-SUM, MEAN = Rule("nothing"), Rule("examples")
+class Shares:
+    """For one batch. `items` is as for `reduction`."""
 
+    def __init__(self, model: Any, sizes: Sequence[int], divisors: Divisors, items: Any) -> None:
+        self._model, self.sizes, self._divisors = model, sizes, divisors
+        self._items = None if items is None else float(items)
+        self._over: Optional[int] = None  # as the first slice that counts has it
+        self._counts: List[float] = []
+        self._estimate = self._total = 1.0
+        self._earlier: List[
+            Tuple[Any, Any]
+        ] = []  # the gradients of batches that are accumulated with this one
 
-def candidates(batch: Any, paddings: Sequence[int], classes: Any) -> List[Rule]:
-    """The simplest first. `paddings` and `classes` are what a cross-entropy was seen to be given."""
-    rules = [MEAN, SUM]
-    for field, tensor in batches.tensors(batch):
-        whole = not (tensor.is_floating_point() or tensor.is_complex())
-        if whole and tensor.dim() == 1:
-            rules.append(Rule("values", field))  # lengths
-        for padding in sorted({*paddings, *_PADDING}) if whole else [0]:
-            for shift in range(min(tensor.dim(), 2)):
-                rules.append(Rule("entries", field, padding, shift))
-                if whole and classes is not None:
-                    rules.append(Rule("entries", field, padding, shift, classes))
-    return rules
+    def weighted(self, loss: Any) -> Any:
+        """Takes each slice's loss in turn, or None, and gives what to run the backward pass on."""
+        size = self.sizes[len(self._counts)]
+        found = reduction(loss, size, self._items)
+        if found.by and self._over is None:
+            self._begin(found, size)
+        is_alike = not found.by or found.over == self._over
+        self._counts.append(found.by if is_alike else self._estimate * size / sum(self.sizes))
+        if len(self._counts) == len(self.sizes) and self._over in (LABELS, DIVISOR):
+            self._correct()
+        if found.by:
+            return loss * (self._counts[-1] / self._total)
+        # A mean of nothing is NaN. Other ranks still wait for this one's gradients.
+        zeros = (each.sum() * 0 for each in self._with_gradients())
+        return None if loss is None else sum(zeros, loss.new_zeros(loss.shape, requires_grad=True))
 
+    def of_losses(self, losses: Sequence[Any]) -> Any:
+        """The batch's loss, from the slices' own."""
+        return sum(loss * (count / self._total) for loss, count in zip(losses, self._counts) if count)
 
-def counts(rule: Rule, batch: Any, count: int) -> Optional[List[float]]:
-    """How much each example counts. None where the rule does not fit the batch."""
-    if not rule.field and rule.over in ("nothing", "examples"):
-        return [1.0] * count
-    tensor = dict(batches.tensors(batch)).get(rule.field)
-    if tensor is None:
-        return None
-    if rule.over == "values":
-        return [float(each) for each in tensor.tolist()] if tensor.min() >= 0 else None
-    tensor = tensor[:, rule.shift :] if rule.shift else tensor
-    counted = tensor != rule.padding
-    if rule.classes is not None:
-        labels = tensor.long() * counted
-        if not labels.numel() or labels.min() < 0 or labels.max() >= len(rule.classes):
-            return None
-        counted = rule.classes.to(labels.device)[labels] * counted
-    return [float(each) for each in counted.reshape(count, -1).sum(1).tolist()]
+    def of_weighted(self, losses: Sequence[Any]) -> Any:
+        """The batch's loss, from those that `weighted` gave."""
+        return sum(losses[:-1]) * (self._estimate / self._total) + losses[-1]
 
+    def _begin(self, found: Reduction, size: int) -> None:
+        self._over = found.over
+        self._estimate = self._total = found.by * (1 if found.over == SUM else sum(self.sizes) / size)
+        if found.over in (LABELS, DIVISOR):
+            for weight in self._with_gradients():
+                self._earlier.append((weight, weight.grad.to("cpu", copy=True)))
+                weight.grad.zero_()
 
-def weights(rule: Rule, each: Sequence[float], parts: Sequence[Sequence[int]]) -> List[float]:
-    """What to multiply each part's loss by, so that they add up to the loss of all together."""
-    if rule is SUM:
-        return [1.0] * len(parts)
-    sums = [sum(each[row] for row in part) for part in parts]
-    if not any(sums):
-        sums = [len(part) for part in parts]
-    return [one / sum(sums) for one in sums]
+    def _correct(self) -> None:
+        seen = [(count, size) for count, size in zip(self._counts, self.sizes) if count]
+        is_mean = self._over == LABELS or self._divisors.are_counts(seen)
+        self._total = sum(self._counts) if is_mean else seen[0][0]
+        if not math.isclose(self._estimate, self._total):
+            for weight in self._with_gradients():
+                weight.grad.mul_(self._estimate / self._total)
+        for weight, earlier in self._earlier:
+            weight.grad.add_(earlier.to(weight.device))
 
-
-def telling_rows(first: Sequence[float], second: Sequence[float]) -> List[int]:
-    """The two examples on which two rules differ most. None if they agree on all."""
-    total, other = sum(first) or 1, sum(second) or 1
-    gaps = {
-        row: (a / total - b / other) / (a / total + b / other)
-        for row, (a, b) in enumerate(zip(first, second))
-        if a or b
-    }
-    if not gaps or max(map(abs, gaps.values())) < 1e-9:
-        return []
-    return [min(gaps, key=gaps.__getitem__), max(gaps, key=gaps.__getitem__)]
+    def _with_gradients(self) -> List[Any]:
+        return [each for each in self._model.parameters() if each.grad is not None]

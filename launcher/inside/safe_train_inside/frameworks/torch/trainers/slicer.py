@@ -1,133 +1,117 @@
-"""`micro_batches`: cuts each batch of a trainer, and tells the launcher what that means."""
+"""`micro_batches`: gives a trainer's own step one slice of the batch after another.
 
-from contextlib import contextmanager
-from typing import Any, Callable, Iterator, List, NamedTuple, Optional
+1. The loader, the updates and the schedule stay as they are.
+2. The step is the script's Python, and may couple the examples. So slices are `unverified` at best.
+3. Nothing is tried out. The step runs once for each slice, and `shares` weights it by the loss's own graph.
+4. A step that fails on the slices of its first batch gets the batch whole.
+"""
+
+import re
+import traceback
+from typing import Any, Callable, Iterator, Optional, Sequence
 
 from .... import events
-from ....observer.progress import progress, training
-from ....protocol import FIDELITIES, Applied, Declined, JobConfig, Offer, keeps
-from ..observer import models, unseen
-from . import batches
+from ....features import install_feature
+from ....protocol import JobConfig, Offer
+from ....rescue import slicing
+from ....rescue.slicing import NAME
+from ..observer import models, one_pass
+from . import batches, private
 from .batches import Refusal
+from .shares import Divisors, Shares
+from .training import Training
 
-NAME = "micro_batches"
-_ELSEWHERE = "the memory ran out outside the trainer's own forward and backward pass"
+TITLE = "Computing a batch in slices"
+_MEMORY = re.compile(r"out of memory|ALLOC_FAILED")
+InSlices = Callable[[Iterator[Any], Shares], Any]
 
 
-class Slice(NamedTuple):
-    rows: slice
-    size: int
-    weight: float  # of its loss
+def can_slice(own: Sequence[str] = ()) -> bool:
+    """`own` are the private names that the trainer's adapter needs for it."""
+    return all(install_feature(TITLE, names, lambda: None) for names in (private.SLICES, own))
 
 
 class Slicer:
     """For one training. `refusal` gives the trainer's own reason, if any, why its step cannot be cut."""
 
-    def __init__(
-        self, job_config: JobConfig, model: Any, refusal: Callable[[], str], loaded: Callable[[], Any]
-    ) -> None:
-        self.model, self._refusal, self._loaded = model, refusal, loaded
-        self._least = job_config.fidelity
+    def __init__(self, job_config: JobConfig, training: Training, refusal: Callable[[], str]) -> None:
+        self._least, self._training, self._refusal = job_config.fidelity, training, refusal
         self.wanted = int(job_config.settings.get(NAME, 1))
-        self.count = 0  # of the examples in the latest batch
-        self._checks: Any = None
-        self._verdicts: Any = None
-        self._offered = self._statistics = False
+        self._label: Optional[slicing.Label] = None
+        self._why_not = "safe-train could not tell whether this batch can be cut"
+        self._divisors = Divisors()
 
-    def cut(self, batch: Any, loss_of: Callable[[Any], Any], *trainers: Any) -> Optional[List[Slice]]:
-        """None if the batch is to be computed whole.
-
-        `loss_of` must tell neither loggers nor other ranks. It may leave state in the model or in `trainers`.
-        """
-        try:
-            if self._checks is None:
-                from .checks import Checks  # a healthy job does without its imports
-
-                self._offer_for(batch)
-                self._checks = Checks(self.model, trainers)
-            return self._cut(batch, loss_of)
-        except Refusal as refusal:
-            self.wanted = 1
-            events.send(Declined(remedy=NAME, text=str(refusal)))
-            events.say(f"The batch is computed whole, since {refusal}.")
-            return None
-
-    def _cut(self, batch: Any, loss_of: Callable[[Any], Any]) -> Optional[List[Slice]]:
-        count = self.count = batches.size(batch, self._loaded())
-        spans = batches.spans(count, min(self.wanted, self._most(count)))
-        if len(spans) < 2:
-            return None
-        parts = [range(count)[span] for span in spans]
-        with unseen():
-            weights = self._checks.weights(batch, count, parts, loss_of)
-        if self._verdicts != set(self._checks.verdicts):
-            self._verdicts = set(self._checks.verdicts)
-            self._report(count, len(spans))
-        # A slice that has only padding has no mean, and adds nothing.
-        return [Slice(*each) for each in zip(spans, map(len, parts), weights) if each[2]]
-
-    def _most(self, count: int) -> int:
-        """Batch statistics need two examples."""
-        return count // 2 if self._statistics else count
-
-    def _report(self, count: int, slices: int) -> None:
-        verdicts = sorted(self._verdicts)
-        if self._statistics:
-            verdicts.append(
-                ("changed", f"Batch statistics were taken over {-(-count // slices)} examples, not {count}")
-            )
-        fidelity = max((each for each, _ in verdicts), key=FIDELITIES.index, default="exact")
-        reasons = " ".join(f"{why}." for each, why in verdicts if each == fidelity)
-        if not keeps(fidelity, self._least):
-            raise Refusal(
-                f"the result would be {fidelity}, and the fidelity must be {self._least}. {reasons}".rstrip(
-                    "."
-                )
-            )
-        say = (
-            f"Each batch of {count} was computed in {slices} slices, with the same updates. {reasons}".strip()
-        )
-        events.send(
-            Applied(
-                remedy=NAME,
-                value=slices,
-                fidelity=fidelity,
-                phase="training",
-                step=progress.steps,
-                batch=count,
-                say=say,
-            )
-        )
-
-    def _offer_for(self, batch: Any) -> Offer:
-        """Raises Refusal."""
-        hooks = ("_backward_hooks", "_post_accumulate_grad_hooks")
-        if any(getattr(weight, name, None) for weight in self.model.parameters() for name in hooks):
-            raise Refusal("the script has hooks on its weights' gradients, which would see each slice")
-        if self._refusal():
-            raise Refusal(self._refusal())
-        if any("SyncBatchNorm" in type(layer).__name__ for layer in self.model.modules()):
-            raise Refusal("the model shares its batch statistics with other ranks")
-        self._statistics = models.has_batch_statistics(self.model)
-        is_random = training.random_layers or models.has_dropout(self.model)
-        fidelity = "changed" if self._statistics else "equivalent" if is_random else "exact"
-        return Offer(
-            remedy=NAME, fidelity=fidelity, most=max(1, self._most(batches.size(batch, self._loaded())))
-        )
-
-    def failed_in_step(self, batch: Any) -> None:
-        self._offered = True
-        with events.tolerated("safe-train could not tell whether this batch can be cut"):
+    def step(
+        self,
+        model: Any,
+        batch: Any,
+        loaded: Optional[int],
+        whole: Callable[[], Any],
+        in_slices: InSlices,
+        items: Any = None,
+    ) -> Any:
+        """What `whole` or `in_slices` returns. `loaded` is the loader's batch size."""
+        if self._label is None:
+            self._offer(model, batch, loaded)
+        if self.wanted > 1:
+            is_first = NAME not in self._training.remedies
             try:
-                events.send(self._offer_for(batch))
+                count = batches.size(batch, loaded)
+                spans = self._spans(count, is_first)
+                if len(spans) > 1:
+                    parts = (batches.rows(batch, slice(each.start, each.stop), count) for each in spans)
+                    with one_pass(model, count):
+                        return in_slices(parts, Shares(model, [*map(len, spans)], self._divisors, items))
             except Refusal as refusal:
-                events.send(Offer(remedy=NAME, refusal=str(refusal)))
+                self._decline(str(refusal))
+            except Exception as error:
+                if not is_first or _MEMORY.search(str(error)):
+                    raise
+                model.zero_grad()
+                self._decline(f"the step fails on a part of its batch ({error!r:.120})")
+        return whole()
 
-    @contextmanager
-    def training(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if not self._offered and "out of memory" in str(error):
-                events.send(Offer(remedy=NAME, refusal=self._refusal() or _ELSEWHERE))
-            raise
+    def failed(self, error: BaseException) -> None:
+        calls = {frame.f_code.co_name for frame, _ in traceback.walk_tb(error.__traceback__)}
+        if _MEMORY.search(str(error)) and not calls & {"training_step", "backward"}:
+            events.send(
+                Offer(remedy=NAME, refusal="the memory ran out outside the forward and backward pass")
+            )
+
+    def _offer(self, model: Any, batch: Any, loaded: Optional[int]) -> None:
+        """It is sent at the first step, since a job that is ended for being slow meets no error."""
+        self._label, count = slicing.UNPROVEN, None
+        with events.tolerated(self._why_not):
+            if models.has_batch_statistics(model):
+                self._label = slicing.BATCH_STATISTICS
+            try:
+                count = batches.size(batch, loaded)
+                self._why_not = self._refusal() or _refusal_of(model)
+            except Refusal as refusal:
+                self._why_not = str(refusal)
+        events.send(Offer(remedy=NAME, refusal=self._why_not) if self._why_not else self._label.offer(count))
+
+    def _spans(self, count: int, is_first: bool) -> Sequence[range]:
+        assert self._label
+        refusal = self._why_not or self._label.refusal(self._least)
+        if refusal:
+            raise Refusal(refusal)
+        slices = min(self.wanted, self._label.most(count))
+        if is_first and slices > 1:
+            events.send(self._label.applied(count, slices))
+            self._training.remedies.append(NAME)
+            # Only slices of different sizes tell `len(x)` from a constant. Many steps mishandle one example.
+            slices = next((each for each in range(slices, count // 2 + 1) if count % each), slices)
+        return slicing.spans(count, slices)
+
+    def _decline(self, why: str) -> None:
+        self.wanted = 1
+        events.send(slicing.declined(why))
+
+
+def _refusal_of(model: Any) -> str:
+    if any(each._backward_hooks or each._post_accumulate_grad_hooks for each in model.parameters()):
+        return "the script has hooks on its weights' gradients, which would see each slice"
+    if any("SyncBatchNorm" in type(layer).__name__ for layer in model.modules()):
+        return "the model shares its batch statistics with other ranks"
+    return ""
