@@ -1,7 +1,7 @@
 """The flags of a run, as a table."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -103,18 +103,3 @@ def to_options(given: Mapping[str, str | bool | None]) -> Options:
     if options.require_gpu and options.gpus == "none":
         raise UserError("--gpus none and --require-gpu contradict each other. Remove one.")
     return options
-
-
-def only_run_flags(args: Sequence[str]) -> Options | None:
-    """None unless every word is one of these flags or its value. Typer deals with all else."""
-    given: dict[str, str | bool] = {}
-    words = iter(args)
-    for word in words:
-        flag, equals, attached = word.partition("=")
-        if flag not in FLAGS or (equals and not FLAGS[flag].metavar):
-            return None
-        value = (attached if equals else next(words, None)) if FLAGS[flag].metavar else True
-        if value is None:
-            return None
-        given[flag] = value
-    return to_options(given)

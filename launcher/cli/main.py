@@ -1,6 +1,5 @@
-"""The entry point. A well-formed run skips Typer, which would add half again to its start and memory."""
+"""The entry point."""
 
-import gc
 import os
 import sys
 from contextlib import suppress
@@ -42,24 +41,12 @@ def _report(error: Exception) -> int:
 
 
 def _dispatch(args: list[str]) -> int:
-    gc.disable()  # imports make many objects and no garbage
-    from launcher.cli.flags import only_run_flags
+    from launcher.cli.app import invoke
     from launcher.system import prepare_terminal
 
     prepare_terminal()
     split = args.index("--") if "--" in args else len(args)
-    ours, command = args[:split], args[split + 1 :]
-    options = only_run_flags(ours) if command and command[0] else None
-    if options is None or options.dry_run:
-        from launcher.cli.app import invoke
-
-        gc.enable()
-        return invoke(ours, command)
-    from launcher.cli.run import run_command
-
-    gc.freeze()
-    gc.enable()
-    return run_command(options, command)
+    return invoke(args[:split], args[split + 1 :])
 
 
 def _open_standard_streams() -> None:

@@ -19,6 +19,8 @@ _PYTHON_FLAGS_WITH_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _WRAPPERS = {"env", "nice", "nohup", "time", "timeout", "stdbuf", "taskset", "numactl", "ionice", "exec"}
 _WRAPPERS |= {"srun", "xvfb-run", "caffeinate", "setsid", "command", *LAUNCHERS}
 _WRAPPERS |= {"uv", "conda", "mamba", "micromamba", "poetry", "pipenv", "pdm", "pixi", "hatch", "rye"}
+# What these run is out of our sight.
+_ELSEWHERE = ("ssh", "kubectl", "oc", "gcloud", "docker", "podman", "nerdctl")
 _IGNORES_PYTHONPATH = re.compile(r"-[bBdiOPqsuv]*[IES][a-zA-Z]*")
 _VERBS = ("run", "launch")
 _VALUED = re.compile(
@@ -82,7 +84,11 @@ class _Search:
             elif name in _SHELLS:
                 return self._shell(words[1:])
             else:
-                return self._executable(words)
+                program, wrapped = self._executable(words), _wrapped(words)
+                # A shell script is read, since it may choose the cards.
+                if program.shell is not None or name in _ELSEWHERE or not wrapped:
+                    return program
+                words = wrapped
         return self._found
 
     def _unwrap(self, wrapper: str, words: tuple[str, ...]) -> tuple[str, ...]:
@@ -103,10 +109,10 @@ class _Search:
         if word.startswith("-") or "=" in word or word in _VERBS or (at and _VALUED.fullmatch(words[at - 1])):
             return False
         before = words[at - 1] if at else ""
-        if _is_known(word) or before in _VERBS:
+        if is_command(word) or before in _VERBS:
             return True
         # The `test` of `srun --partition test python train.py` is a program too.
-        if before.startswith("-") and "=" not in before and any(map(_is_known, words[at:])):
+        if before.startswith("-") and "=" not in before and any(map(is_command, words[at:])):
             return False
         return which(word, self._found.folder, self._env) is not None
 
@@ -166,12 +172,19 @@ class _Search:
         return self._with(words)
 
 
+def _wrapped(words: tuple[str, ...]) -> tuple[str, ...]:
+    """The command in `op run -- python train.py`."""
+    rest = words[words.index("--") + 1 :] if "--" in words else ()
+    return rest if rest and is_command(rest[0]) else ()
+
+
 def _own(folders: list[Path]) -> list[Path]:
     """A cluster puts whole frameworks on PYTHONPATH, and those are not the user's project."""
     return [folder for folder in folders if folder.name not in ("site-packages", "dist-packages")]
 
 
-def _is_known(word: str) -> bool:
+def is_command(word: str) -> bool:
+    """Whether its name alone shows that it starts a program."""
     name = program_name(word)
     return bool(PYTHON.fullmatch(name)) or name in (*_WRAPPERS, *_SHELLS) or name.endswith((".py", ".sh"))
 

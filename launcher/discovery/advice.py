@@ -12,7 +12,7 @@ from launcher.settings.configs.place import ConfigKey
 from launcher.settings.constants import SourceValue
 from launcher.settings.places import Arg, Flag, Variable
 
-_MOST_CHOICES = 6
+_MOST_CHOICES = 4
 
 
 def as_yaml(binding: Binding, folder: Path) -> str | None:
@@ -36,7 +36,7 @@ def as_yaml(binding: Binding, folder: Path) -> str | None:
 
 
 def choices(name: str, settings: Sequence[Setting], folder: Path) -> list[str]:
-    """Lines for `knobs:`, one for each setting."""
+    """A ladder's line for each setting."""
     found = [(each, as_yaml(Binding(each.place, each.text), folder)) for each in settings[:_MOST_CHOICES]]
     lines = []
     for setting, yaml in found:
@@ -45,7 +45,9 @@ def choices(name: str, settings: Sequence[Setting], folder: Path) -> list[str]:
             start = f", start: {setting.count}" * bool(
                 setting.count and [text for _, text in found].count(yaml) > 1
             )
-            lines.append(f"  {name}: {yaml[:-1]}{start}}}  # {setting.place} is {setting.text}")
+            lines.append(
+                f"`knobs: {{{name}: {yaml[:-1]}{start}}}}}` for {setting.place}, which is {setting.text}"
+            )
     return lines
 
 

@@ -28,8 +28,14 @@ _TAKER = re.compile(
     r"fit|evaluate|predict|\w*batch|\w*(DataLoader|Loader|TrainingArguments|Sampler|dataset_from_\w+)"
     r"|flow(_from_\w+)?|SFTConfig"
 )
+_BATCH = r"(train(ing)? )?(mini-? ?)?batch"
 _SAYS_BATCH = re.compile(
-    r"(the |input |train(ing)? |mini-? ?)*batch[ _-]?size\b(?! *(of|for|per|multi|scal))", re.I
+    rf"(the |input |total |global |per[- ](gpu|device) )*({_BATCH}[ _-]?size"
+    rf"|size of (the |a |each )?{_BATCH}(es)?"
+    rf"|(number of |how many )?(examples|samples|images|rows|sequences) (per|in (a|each|one)) {_BATCH})\b"
+    # "Batch size for the tokenizer" is another one.
+    r"(?! *(multi|scal|factor|(of|for|per) (?!(the |each )?(train|model|gpu|device|card|(data ?)?loader))))",
+    re.IGNORECASE,
 )
 _SAYS_TOTAL = re.compile(r"(total|global) (mini-?)?batch|all gpus", re.IGNORECASE)
 _MOST_FALLBACKS = 2
@@ -182,12 +188,15 @@ def _darknet(survey: Survey) -> tuple[Setting, Setting] | None:
 
 
 def _is_described(setting: Setting, survey: Survey) -> bool:
-    """A flag such as `-b`, whose help or other spelling says what its name does not."""
-    if len(setting.name) > 3 or setting.origin not in (Origin.TYPED, Origin.OPTION):
+    """A flag such as `-b` or `--rows`, whose help or other spelling says what its name does not."""
+    flagged = (Origin.TYPED, Origin.OPTION)
+    if setting.origin not in flagged or role_of(setting.help) is Role.EVALUATION:
         return False
     flags = (flag for option in survey.options if option.name == setting.name for flag in option.flags)
-    spelled = any(is_batch(flag) and role_of(flag) is not Role.EVALUATION for flag in flags)
-    return spelled or bool(_SAYS_BATCH.match(setting.help))
+    if any(is_batch(flag) and role_of(flag) is not Role.EVALUATION for flag in flags):
+        return True
+    others = (each for each in survey.settings if each.origin in flagged and each.role is not Role.EVALUATION)
+    return bool(_SAYS_BATCH.match(setting.help)) and not any(is_batch(each.name) for each in others)
 
 
 def _is_plausible(candidate: Candidate) -> bool:

@@ -48,7 +48,7 @@ def for_evaluation(seen: Seen, only_evaluates: bool) -> list[LoaderArgument]:
 
 def arguments(seen: Seen, loaders: Iterable[Loader], name: str) -> list[LoaderArgument]:
     return [
-        LoaderArgument(seen.program, tuple(site_of(each)), name, each["sizes"][name])
+        LoaderArgument(seen.program, site_of(each), name, each["sizes"][name])
         for each in loaders
         if name in each["sizes"]
     ]

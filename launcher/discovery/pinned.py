@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from launcher.command.containers import cards_asked, inner_command
-from launcher.command.files import read_start, resolved, shown
+from launcher.command.files import resolved, shown
 from launcher.command.launchers import given_flags
 from launcher.command.program import Program, locate, program_name
 from launcher.command.shell import expanded_commands
@@ -14,6 +14,7 @@ from launcher.discovery.gpus import Wanted, cards_wanted, is_given_several_cards
 from launcher.discovery.survey import Survey
 from launcher.model.job import Job, NamedGpus, Plan
 from launcher.model.ladder import BATCH_SIZE
+from launcher.settings.configs.read import Unreadable, read_config
 
 _ASSIGNMENT = "CUDA_VISIBLE_DEVICES="
 _LIST = re.compile(r"-1|[0-9,]*|(GPU|MIG)-[\w,/-]*")
@@ -106,11 +107,8 @@ def _accelerate_config(given: str | None, job: Job) -> Path:
 
 
 def _gpu_ids(path: Path) -> str:
-    import yaml
-
     try:
-        config = yaml.load(read_start(path), yaml.BaseLoader)
-    except yaml.YAMLError:
+        cards = next((each.text for each in read_config(path) if each.key == "gpu_ids"), "")
+    except Unreadable:
         return ""
-    cards = config.get("gpu_ids") if isinstance(config, dict) else None
-    return cards.replace(" ", "") if isinstance(cards, str) and cards not in ("null", "~") else ""
+    return cards.replace(" ", "") if cards not in ("null", "~") else ""

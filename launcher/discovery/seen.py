@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from launcher.discovery.names import Role, role_of
+from launcher.inside.safe_train_inside.edits.given import is_same_site, site_of
 from launcher.inside.safe_train_inside.protocol import Died, Ended, Given, Progress, Started, Training, Used
 from launcher.model.failure import Kind
 from launcher.model.ladder import BATCH_SIZE, EVALUATION_BATCH, LOADER_WORKERS
@@ -56,9 +57,13 @@ def gather(attempts: Sequence[Attempt]) -> dict[str, Seen]:
 
 def _with_later_fit(first: Seen, seen: Seen, batch: int) -> Seen:
     """A retry may get past the fit that failed, and fail in the next."""
-    known = [each["frames"] for each in (*first.loaders, *first.later_fits)]
+    known = [site_of(each) for each in (*first.loaders, *first.later_fits)]
     failed = [each for each in seen.loaders if each["call"] == "fit"][-1:]
-    new = [each for each in failed if each["frames"] not in known or each["sizes"].get(BATCH_SIZE, 0) > batch]
+    new = [
+        each
+        for each in failed
+        if each["sizes"].get(BATCH_SIZE, 0) > batch or not any(is_same_site(site_of(each), s) for s in known)
+    ]
     return first._replace(later_fits=[*first.later_fits, *new])
 
 

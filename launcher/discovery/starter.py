@@ -1,6 +1,7 @@
 """The text of a first ladder for a job."""
 
 import shlex
+import textwrap
 from collections.abc import Iterator
 
 from launcher.discovery.advice import as_yaml
@@ -11,6 +12,7 @@ from launcher.model.job import Job, Knob
 from launcher.model.ladder import BATCH_SIZE, INPUT_SCALE, Change, Rung
 from launcher.record.secrets import mask_command
 
+_WIDTH = 110
 _SCALE_RUNGS = [
     "  # A smaller input changes the experiment, so these are off until you remove the #.",
     "  # - input_scale: 0.75",
@@ -32,7 +34,7 @@ def starter_ladder(job: Job) -> tuple[str, list[str]]:
             knobs += lines
         else:
             remarks += [f"{knob.name} is found on each run, so it needs no entry:", *lines]
-    remarks += [line for text in plan.missing.values() for line in text.splitlines()]
+    remarks += [line for text in plan.missing.values() for line in textwrap.wrap(text, _WIDTH)]
     parts = [
         _commented([f"The ladder for: {shlex.join(mask_command(job.argv))}"]),
         _commented(["After a failure, safe-train takes the first unused rung that can help."]),

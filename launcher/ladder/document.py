@@ -5,18 +5,19 @@ Scalars stay text until their key says what they are, so YAML's own guesses neve
 """
 
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import NoReturn
 
 import yaml
 
 from launcher.errors import UserError, did_you_mean
+from launcher.settings.yaml_tree import Refused, Written, documents
 
 MAX_DEPTH = 20
 MAX_NODES = 20_000  # counted with every alias expanded
 
-_PLAIN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "seq", "map"))}
+_PLAIN_TAGS = {"", "!", *(f"tag:yaml.org,2002:{t}" for t in ("str", "int", "float", "bool", "seq", "map"))}
 _TOO_DEEP = f"nested more than {MAX_DEPTH} deep. No ladder needs more than 5."
 _NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -32,7 +33,6 @@ class Node:
     scalar: str | None = None
     sequence: list["Node"] | None = None
     pairs: list[tuple["Node", "Node"]] | None = None
-    size: int = field(default=1, repr=False)
 
     @property
     def empty(self) -> bool:
@@ -84,7 +84,9 @@ class Node:
 
 def parse_document(text: str, source: str) -> Node:
     try:
-        return _Builder(text, source).document()
+        roots = [_node(each, source, {}) for each in documents(text, MAX_DEPTH, MAX_NODES)]
+    except Refused as error:
+        raise UserError(f"{source}:{error.node.line}: {error}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         raise UserError(_syntax_error(text, source, line, error.problem or "")) from None
@@ -92,6 +94,10 @@ def parse_document(text: str, source: str) -> Node:
         before = text.encode()[: error.position] if yaml.__with_libyaml__ else text[: error.position].encode()
         line = len((before + b".").splitlines())
         raise UserError(f"{source}:{line}: a control character. Remove it, or save as plain text.") from None
+    roots = [root for root in roots if not root.empty]
+    if len(roots) > 1:
+        roots[1].fail("a second YAML document. Remove the `---` above this line.")
+    return roots[0] if roots else Node(f"{source}:1")
 
 
 def _syntax_error(text: str, source: str, line: int, problem: str) -> str:
@@ -108,57 +114,17 @@ def _syntax_error(text: str, source: str, line: int, problem: str) -> str:
     return f"{source}:{line + 1}: not valid YAML ({problem}). Check the indentation, colons and quotes."
 
 
-class _Builder:
-    """Builds from events, since YAML's own composer would meet no limit on depth or aliases."""
-
-    def __init__(self, text: str, source: str) -> None:
-        loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-        self._events: Iterator[yaml.Event] = yaml.parse(text, Loader=loader)
-        self._source = source
-        self._anchors: dict[str, Node] = {}
-        self._count = 0
-
-    def document(self) -> Node:
-        roots = [self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
-        roots = [root for root in roots if not root.empty]
-        if len(roots) > 1:
-            roots[1].fail("a second YAML document. Remove the `---` above this line.")
-        return roots[0] if roots else Node(f"{self._source}:1")
-
-    def _node(self, event: yaml.NodeEvent, depth: int) -> Node:
-        node = Node(f"{self._source}:{event.start_mark.line + 1 if event.start_mark else 1}")
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                node.fail(f"`*{event.anchor}` names no anchor above it. Put quotes around text with a *.")
-            self._grow(node, self._anchors[event.anchor].size)
-            return self._anchors[event.anchor]
-        if depth > MAX_DEPTH:
-            node.fail(_TOO_DEEP)
-        tag = getattr(event, "tag", None)
-        if tag not in _PLAIN_TAGS:
-            node.fail(f"the tag `{tag}` is not allowed. A ladder holds plain values only: remove it.")
-        before = self._count
-        self._grow(node, 1)
-        if isinstance(event, yaml.ScalarEvent):
-            node.scalar = None if not event.style and event.value in _NULLS else event.value
-        else:
-            children = self._children(depth + 1)
-            if isinstance(event, yaml.SequenceStartEvent):
-                node.sequence = children
-            else:
-                node.pairs = list(zip(children[::2], children[1::2], strict=True))
-        node.size = self._count - before
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
-
-    def _children(self, depth: int) -> list[Node]:
-        children = []
-        while isinstance(event := next(self._events), yaml.NodeEvent):
-            children.append(self._node(event, depth))
-        return children
-
-    def _grow(self, node: Node, size: int) -> None:
-        self._count += size
-        if self._count > MAX_NODES:
-            node.fail(f"more than {MAX_NODES:,} values once aliases are expanded. Shorten the ladder.")
+def _node(written: Written, source: str, made: dict[Written, Node]) -> Node:
+    written = written.named
+    if written not in made:
+        node = made[written] = Node(f"{source}:{written.line}")
+        if written.tag not in _PLAIN_TAGS:
+            node.fail(f"the tag `{written.tag}` is not allowed. A ladder holds plain values only: remove it.")
+        children = [_node(child, source, made) for child in written.children]
+        if written.kind == "list":
+            node.sequence = children
+        elif written.kind == "mapping":
+            node.pairs = list(zip(children[::2], children[1::2], strict=True))
+        elif written.style or written.text not in _NULLS:
+            node.scalar = written.text
+    return made[written]

@@ -11,11 +11,12 @@ from launcher.inside.safe_train_inside.protocol import (
 )
 from launcher.model.fidelity import CHANGED, EQUIVALENT, UNVERIFIED, Caveat
 from launcher.model.job import Knob, Plan
-from launcher.model.ladder import ACCUMULATION, BATCH_SIZE
+from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Value
 from launcher.model.run import Attempt
 from launcher.model.settings import Settings
 from launcher.remedies.micro_batches import slices
 from launcher.remedies.remedy import Review, Situation
+from launcher.settings.constants import LoaderArgument
 from launcher.units import MIB, format_size
 
 # PyTorch asks the card for blocks of this size on behalf of any small tensor.
@@ -26,20 +27,46 @@ def review_batch(settings: Settings, situation: Situation) -> Review | None:
     knob, attempts = situation.plan.knobs.get(BATCH_SIZE), situation.attempts
     if not knob or situation.in_evaluation:
         return None
-    if rows := _unchanged_rows(knob, settings, attempts):
+    wanted = settings.knobs[BATCH_SIZE]
+    rows = _unchanged_rows(knob, settings, attempts) or _unchanged_loader(knob, wanted, attempts[-1])
+    allocation = "" if rows or wanted == 1 else _same_allocation(attempts[-3:])
+    if allocation and all(_has_arrived(each) for each in attempts[-2:]):
+        remark = f"Two smaller batches met the same allocation, so the batch is not the cause: {allocation}."
+        reason = "it does not shrink the allocation that fails"
+        return Review(remark, settings.without(reason, BATCH_SIZE, ACCUMULATION))
+    if rows:
         remark = f"The batch size seems to be ignored: {rows}."
         reason = "the job seems to ignore it; name its place under `knobs:`"
-    elif settings.knobs[BATCH_SIZE] != 1 and (allocation := _same_allocation(attempts[-3:])):
+    elif allocation:
         remark = (
-            f"Two smaller batches met the same allocation, so that setting is not the cause: {allocation}."
+            f"Two smaller batches met the same allocation, and were not seen to reach the job: {allocation}."
         )
-        reason = "it does not shrink the allocation that fails"
+        reason = "the job ignores it, or it does not shrink the allocation that fails"
     else:
         return None
     used = settings.fallbacks.get(BATCH_SIZE, 0)
     if used < len(knob.fallbacks):
         return Review(remark, replace(settings, fallbacks={**settings.fallbacks, BATCH_SIZE: used + 1}), True)
     return Review(remark, settings.without(reason, BATCH_SIZE, ACCUMULATION))
+
+
+def _loaded_batches(attempt: Attempt) -> set[int | None]:
+    return {each["sizes"].get(BATCH_SIZE) for event in attempt.events(Given) for each in event.loaders}
+
+
+def _has_arrived(attempt: Attempt) -> bool:
+    """Whether the model or a loader was seen to get the batch that was set, or a card's share of it."""
+    batch = int(attempt.position.knobs.get(BATCH_SIZE, 0))
+    seen = attempt.training.batch
+    return seen <= batch if seen else batch in _loaded_batches(attempt)
+
+
+def _unchanged_loader(knob: Knob, wanted: Value, attempt: Attempt) -> str:
+    is_set_there = bool(knob.bindings) and isinstance(knob.bindings[0].place, LoaderArgument)
+    loaded = _loaded_batches(attempt)
+    return f"the loader was still given {knob.start}" * (
+        is_set_there and knob.start in loaded and wanted not in loaded
+    )
 
 
 def _unchanged_rows(knob: Knob, settings: Settings, attempts: Sequence[Attempt]) -> str:

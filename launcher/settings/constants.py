@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from launcher.model.job import Launch
 from launcher.units import parse_number
@@ -90,12 +90,13 @@ class LoaderArgument:
     """What one line of a program gives to DataLoader, Keras or Dataset.batch."""
 
     program: str
-    site: tuple[str, str, bool]  # the call, the lines that lead to it, and whether it shuffles
+    site: tuple[Any, ...]  # see `site_of` in edits/given.py
     name: str
     old: int
 
     def __str__(self) -> str:
-        return f"{self.site[1].split()[0]} {self.site[0]}({self.name})"
+        call, _, ((file, line, _), *_) = self.site
+        return f"{file}:{line} {call}({self.name})"
 
     def write(self, launch: Launch, text: str) -> Launch:
         return _given(launch, {**vars(self), "new": text})

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from launcher.command.program import is_command
 from launcher.model.job import Launch
 from launcher.units import parse_number
 
@@ -47,7 +48,13 @@ class Flag:
         first = _first_argument(argv, self.script)
         if self.after:
             return first if self.after == self.script else _first_argument(argv, self.after, first)
-        return argv.index("--", first) if "--" in argv[first:] else len(argv)
+        # A `--` before another command is a wrapper's, and not the script's.
+        ends = (
+            at
+            for at in range(first, len(argv))
+            if argv[at] == "--" and not any(map(is_command, argv[at + 1 : at + 2]))
+        )
+        return next(ends, len(argv))
 
     def _spans(self, argv: Sequence[str]) -> Iterator[tuple[int, int]]:
         for index in range(_first_argument(argv, self.script), len(argv)):

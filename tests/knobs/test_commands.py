@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from launcher.model.job import Launch
 from tests.knobs.scripts import plan_of, retried, write
 from tests.lab import PYTHON
 
@@ -50,6 +51,17 @@ def test_wrappers_are_seen_through(lab, command, gpus):
 
 def test_a_wrapper_keeps_its_own_flag_of_the_same_name(lab):
     assert retried(lab, PARSER, "nice", "-n", "5", "python", "train.py", "-n", "128") == ["128", "32"]
+
+
+def test_an_added_flag_follows_the_script_behind_a_wrappers_dashes(lab):
+    files = {"train.py": PARSER, "secrets.sh": '[ "$1" = -- ] || exit 2\nshift\nexec "$@"'}
+    assert retried(lab, files, "sh", "secrets.sh", "--", "python", "train.py") == ["64", "16"]
+
+
+def test_an_unknown_program_is_seen_through_at_its_dashes(lab):
+    command = ("vault", "run", "-n", "5", "--", "python", "train.py", "--", "a")
+    (binding,) = plan_of(lab, PARSER, *command).knobs["batch_size"].bindings
+    assert binding.place.write(Launch(command), "16").argv == (*command[:7], "--batch-size", "16", "--", "a")
 
 
 def test_a_package_run_with_dash_m(lab):

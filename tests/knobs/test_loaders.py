@@ -49,6 +49,49 @@ def test_each_of_two_loaders_on_one_line_is_lowered_for_its_own_failure(lab):
     assert "train.py:10 DataLoader(batch_size) 16 -> 8" in result.err
 
 
+WORKER = f"""
+import importlib, os, sys, uuid
+name = "model_" + uuid.uuid4().hex
+with open(name + ".py", "w") as file:
+    file.write("from torch.utils.data.dataloader import DataLoader\\n" + os.environ["MODEL"])
+importlib.invalidate_caches()
+module = importlib.import_module(name)
+os.remove(name + ".py")
+batch = module.load(2 ** 4)
+print(batch)
+sys.exit({OOM!r} if batch > 8 else 0)
+"""
+STAND_IN = """
+class DataLoader:
+    def __init__(self, dataset, batch_size):
+        self.batch_size = batch_size
+class BatchSampler: pass
+"""
+
+
+def run_worker(lab, model, worker=WORKER):
+    """The hooks know PyTorch's loader by its module's name, so a stand-in will do."""
+    lab.ladder(BATCH_ONLY)
+    lab.write("worker.py", worker)
+    lab.write("site-packages/torch/utils/data/dataloader.py", STAND_IN)
+    return lab.run("--", PYTHON, "worker.py", env={"PYTHONPATH": "site-packages", "MODEL": model})
+
+
+def test_a_call_is_known_again_in_a_file_of_another_name(lab):
+    result = run_worker(lab, "def load(size): return DataLoader([], size).batch_size")
+    assert (result.code, result.out.split()) == (0, ["16", "8"]), result.err
+
+
+def test_nothing_is_concluded_from_a_change_that_did_not_arrive(lab):
+    moving = WORKER.replace(
+        'os.environ["MODEL"]', '"\\n" * int(os.environ["SAFE_TRAIN_ATTEMPT"]) + os.environ["MODEL"]'
+    )
+    result = run_worker(lab, "def load(size): return DataLoader([], size).batch_size", moving)
+    assert result.out.split() == ["16", "16"]
+    assert "the loader was still given 16" in result.err
+    assert "not the cause" not in result.err
+
+
 def test_a_nested_flag_under_a_subcommand(lab):
     lab.write(
         "train.py",

@@ -51,7 +51,7 @@ parser.add_subparsers().add_parser("fit", parents=[common])
         (SHARED, "fit", "16"),
         ('parser.add_argument("epochs")\nparser.add_argument("batch_size")', "64 64", "16 64"),
         ('parser.add_argument("-b", "--base")\nparser.add_argument("--bs", default=64)', "-b 500", "500 16"),
-        ('parser.add_argument("-b", default=64, help="batch size")', "", "16"),
+        ('parser.add_argument("--chunk", default=64, help="batch size")', "", "16"),
         ('parser.add_argument("--mb", "--minibatch-size", default=8)', "--mb 64", "16"),
         (BATCH + 'parser.add_argument("--tb", "--test-batch-size", default=4)', "", "16 4"),
         ('ROWS = 64\nparser.add_argument("--batch_size", default=ROWS)', "", "16"),
@@ -191,6 +191,27 @@ def test_training_arguments_are_known_without_their_source(lab):
 def test_an_automatic_batch_or_a_sweep_is_not_bound(lab, value):
     plan = plan_of(lab, ARGPARSE.format(BATCH), "python", "train.py", f"--batch-size={value}")
     assert f"is {value}, which is not one whole number" in plan.missing["batch_size"]
+
+
+@pytest.mark.parametrize(
+    ("help", "is_the_batch"),
+    [
+        ("Batch size", True),
+        ("mini-batch size for training", True),
+        ("per-GPU batch size (default: 64)", True),
+        ("number of images in each batch", True),
+        ("size of the batches", True),
+        ("batch size for validation", False),
+        ("batch size of the tokenizer", False),
+        ("batch size multiplier", False),
+        ("number of batches", False),
+    ],
+)
+def test_an_option_whose_help_calls_it_the_batch_size(lab, help, is_the_batch):
+    chunk = f'parser.add_argument("--chunk", default=64, help="{help}")\n'
+    assert ("batch_size" in plan_of(lab, ARGPARSE.format(chunk)).knobs) == is_the_batch
+    named = plan_of(lab, ARGPARSE.format(chunk + BATCH)).knobs["batch_size"]
+    assert [each.place.flag for each in named.bindings] == ["--batch-size"]
 
 
 def test_a_flag_is_never_guessed(lab):

@@ -1,8 +1,10 @@
 """Values in Python source: found with no ladder's help, and changed with their decoys left alone."""
 
+import re
+
 import pytest
 
-from tests.knobs.scripts import plan_of, retried
+from tests.knobs.scripts import QUARTER, plan_of, retried
 
 pytestmark = pytest.mark.slow
 
@@ -180,16 +182,14 @@ def test_the_batch_is_found_and_changed(lab, habit):
 def test_a_decoy_alone_binds_nothing(lab, source):
     plan = plan_of(lab, source)
     assert not plan.knobs
-    assert "knobs:\n  batch_size: {" in plan.missing["batch_size"]
+    assert "`knobs: {batch_size: {" in plan.missing["batch_size"]
 
 
 @pytest.mark.parametrize("source", ["bs = 8 if model is None else 64", "bs = 8\nif model:\n    bs = 64"])
 def test_one_name_with_two_values_is_settled_by_its_start(lab, source):
     source += "\nsee(bs)"
-    line = next(
-        line for line in plan_of(lab, source).missing["batch_size"].splitlines() if "start: 64" in line
-    )
-    assert retried(lab, source, ladder=f"knobs:\n{line}\nladder: [{{batch_size: 25%}}]") == ["64", "16"]
+    line = re.search("`(knobs:[^`]*start: 64[^`]*)`", plan_of(lab, source).missing["batch_size"])[1]
+    assert retried(lab, source, ladder=f"{line}\n{QUARTER}") == ["64", "16"]
 
 
 def test_an_ambiguous_batch_offers_yaml_that_settles_it(lab):
@@ -197,9 +197,10 @@ def test_an_ambiguous_batch_offers_yaml_that_settles_it(lab):
         gen_batch, critic_batch = 64, 128
         see(DataLoader(model, gen_batch), DataLoader(model, critic_batch))
     """
-    *_, heading, first, second = plan_of(lab, source).missing["batch_size"].splitlines()
-    assert "train.py:2 gen_batch is 64" in first
-    assert retried(lab, source, ladder=f"{heading}\n{second}\nladder: [{{batch_size: 25%}}]")[1] == "64 32"
+    advice = plan_of(lab, source).missing["batch_size"]
+    assert "train.py:2 gen_batch, which is 64" in advice
+    _, second = re.findall("`(.*?)`", advice)
+    assert retried(lab, source, ladder=f"{second}\n{QUARTER}")[1] == "64 32"
 
 
 @pytest.mark.parametrize(

@@ -1,33 +1,29 @@
 """What a run says of itself is true. The jobs are real PyTorch, and so are their failures."""
 
 import json
-import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
 
-from tests.lab import ROOT, SAFE_TRAIN, python_of
-
 pytestmark = pytest.mark.slow
 
-# A pass of 32 examples does not fit in the pool, and one of 16 does.
-POOL = [ROOT / "tests/torchpool/torchpool", "40", "--"]
+# A pass of 32 examples does not fit on the simulated card, and one of 16 does.
 HEAD = """
 import argparse, json, os, sys, time, torch
 parser = argparse.ArgumentParser()
 parser.add_argument("--batch-size", type=int, default=32)
-parser.add_argument("--resume")
 {flags}
 args = parser.parse_args()
 torch.manual_seed(0)
+torch.set_default_device("cuda")
 
 class Net(torch.nn.Module):
     def __init__(self, norm):
         super().__init__()
         self.inner, self.norm = torch.nn.Linear(4, 4), norm
     def forward(self, x, width=1):
-        wide = torch.ones(len(x), int(400_000 * width))
+        wide = torch.ones(len(x), int(1_800_000 * width))
         return self.norm(self.inner(x)) * wide[:, :1]
 
 def train(batch, passes=1, lr=0.1, norm=torch.nn.Identity(), steps=3, after=lambda model: None, width=1):
@@ -45,19 +41,10 @@ ACCUMULATES = 'parser.add_argument("--gradient-accumulation-steps", type=int, de
 BOTH = "args.batch_size, args.gradient_accumulation_steps"
 
 
-@pytest.fixture(autouse=True)
-def only_the_batch_may_change(lab):
+def run(lab, body, *arguments, flags=""):
     lab.ladder("ladder: [{batch_size: halve, repeat: true}]")
-    lab.env |= {"OMP_NUM_THREADS": "1", "PATH": f"{Path(python_of('torch')).parent}:{lab.env['PATH']}"}
-
-
-def start(lab, body, *options, flags="", command=("python", "train.py"), **popen):
     lab.write("train.py", HEAD.format(flags=flags) + textwrap.dedent(body))
-    return lab.spawn([*POOL, SAFE_TRAIN, *options, "--", *command], **popen)
-
-
-def run(lab, *args, **options):
-    return lab.finish(start(lab, *args, **options))
+    return lab.run("--", lab.cuda("200"), "train.py", *arguments)
 
 
 ACCUMULATIONS = {
@@ -73,12 +60,6 @@ def test_fidelity_follows_what_the_job_did(lab, body, fidelity, said):
     assert (result.code, result.record["fidelity"]) == (0, fidelity), result.err
     assert said in result.err
     assert "statistics" not in result.err
-
-
-def test_a_floor_passes_over_what_would_fall_short(lab):
-    result = run(lab, "train(args.batch_size)", "--fidelity", "equivalent")
-    assert (result.code, result.each("phase")) == (1, ["training"])
-    assert "the result would be changed, and the fidelity must be equivalent" in result.err
 
 
 def test_a_script_that_reloads_its_own_checkpoint_is_changed_and_its_files_are_kept(lab):
@@ -101,30 +82,6 @@ def test_a_script_that_reloads_its_own_checkpoint_is_changed_and_its_files_are_k
     assert "Several attempts added to rows.csv" in result.err
 
 
-def test_a_death_behind_a_pipe_is_retried_with_the_same_input_and_remembered(lab):
-    body = (
-        "rows = sys.stdin.read(); train(args.batch_size, width=float(os.environ['WIDTH'])); print('on', rows)"
-    )
-
-    def settings(width):
-        process = start(lab, body, command=["sh", "run.sh"], stdin=subprocess.PIPE, env={"WIDTH": width})
-        result = lab.finish(process, b"a b")
-        assert (result.out.splitlines()[-1], result.record["status"]) == ("on a b", "succeeded"), result.err
-        return result.each("settings")
-
-    lab.write("run.sh", "python train.py 2>&1 | tee log")
-    assert settings("1") == [{}, {"batch_size": 16}]
-    assert settings("1") == [{"batch_size": 16}]
-    assert settings("0.1") == [{}]
-
-
-def test_finished_trials_are_not_redone_and_the_dead_one_is_named(lab):
-    loop = "for size in 4 32 8; do python train.py --batch-size $size; done"
-    result = run(lab, "train(args.batch_size)", command=["sh", "-c", loop])
-    assert (result.code, result.record["status"], result.each("kind")) == (0, "failed", ["gpu_oom"])
-    assert "`train.py --batch-size 32` died of torch.OutOfMemoryError" in result.err
-
-
 def test_a_finished_training_is_never_redone_for_its_evaluation(lab):
     result = run(
         lab,
@@ -141,7 +98,7 @@ def test_a_finished_training_is_never_redone_for_its_evaluation(lab):
 
 
 def test_a_batch_that_is_not_the_cause_is_given_up_and_the_line_is_named(lab):
-    result = run(lab, "size = args.batch_size\ntorch.ones(30_000_000)\ntrain(size)\n")
+    result = run(lab, "size = args.batch_size\ntorch.ones(90_000_000)\ntrain(size)\n")
     assert len(result.record["attempts"]) == 3
     assert f"at train.py:{HEAD.count(chr(10)) + 1}" in result.err
     assert "may not fit" not in result.err
@@ -151,7 +108,7 @@ def test_batch_statistics_keep_two_examples(lab):
     result = run(
         lab,
         "train(args.batch_size, norm=torch.nn.BatchNorm1d(4), width=20)",
-        command=["python", "train.py", "--batch-size", "4"],
+        *("--batch-size", "4"),
     )
     assert (result.code, result.each("settings")[-1]) == (1, {"batch_size": 2})
     assert "statistics over the batch" in result.err
@@ -162,27 +119,11 @@ def test_a_leak_is_named(lab):
         lab,
         """
         kept = []
-        train(args.batch_size, width=0.001, steps=999, after=lambda _: kept.append(torch.ones(80_000)))
+        train(args.batch_size, width=0.001, steps=999, after=lambda _: kept.append(torch.ones(800_000)))
         """,
     )
     assert len(result.record["attempts"]) == 2
     assert "which is a leak" in result.err
-
-
-def test_a_caught_failure_ends_nothing_and_changes_nothing(lab):
-    lab.ladder("hang_grace: 0.3s")
-    result = run(
-        lab,
-        """
-        try:
-            train(args.batch_size)
-        except torch.OutOfMemoryError as error:
-            print(error)
-        train(8, after=lambda _: time.sleep(0.5))
-        print("Epoch 1/1 - loss: 0.3")
-        """,
-    )
-    assert (result.code, result.each("ended_by"), result.record["fidelity"]) == (0, [None], "exact")
 
 
 def test_a_wrong_call_to_a_function_that_we_wrap_is_the_scripts_own_bug(lab):

@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import zlib
 
 from .. import events
 from ..patching import patch
@@ -69,13 +70,15 @@ def _watch(owner: "Any", method: str, call: str, edits: "Edits") -> None:
 def _see(call: str, named: "Dict[str, Any]", frame: "Any", edits: "Edits") -> "Dict[str, int]":
     """Returns the arguments to change."""
     sizes = {name: size for name, size in _sizes(call, named).items() if size}
-    frames = _callers(frame) if sizes or call == "fit" else []
-    if not frames:
+    callers = _callers(frame) if sizes or call == "fit" else []
+    if not callers:
         return {}
     sampler = named.get("sampler")
     shuffles = named.get("shuffle") is True or getattr(sampler, "shuffle", None) is True
     shuffles = shuffles or "Random" in type(sampler).__name__
-    loader = {"call": call, "frames": frames, "shuffles": shuffles, "sizes": sizes}
+    frames = [[os.path.abspath(each.f_code.co_filename), each.f_lineno] for each in callers]
+    marks = [_mark(each.f_code) for each in callers]
+    loader = {"call": call, "frames": frames, "marks": marks, "shuffles": shuffles, "sizes": sizes}
     changes = {}
     if edits:
         from ..edits.given import loader_changes
@@ -90,6 +93,11 @@ def _see(call: str, named: "Dict[str, Any]", frame: "Any", edits: "Edits") -> "D
         given.loaders = _loaders
         report()
     return changes
+
+
+def _mark(code: "Any") -> int:
+    """It stays the same when the code's file gets another name, or a number in it is changed."""
+    return zlib.crc32(ascii((code.co_name, code.co_varnames, code.co_names)).encode())
 
 
 def _sizes(call: str, named: "Dict[str, Any]") -> "Dict[str, int]":
@@ -124,19 +132,19 @@ def _count(value: "Any") -> int:
     return max(int(value), 0) if is_whole else 0
 
 
-def _callers(frame: "Any") -> "List[List[Any]]":
+def _callers(frame: "Any") -> "List[Any]":
     """The nearest in the project. None for a call that a watched call makes with what it was given."""
-    own: List[List[Any]] = []
-    library: List[List[Any]] = []
+    own: List[Any] = []
+    library: List[Any] = []
     while frame and len(own) < _MOST_FRAMES:
         file = frame.f_code.co_filename
         if frame.f_globals is globals() and not own:
             return []
         if is_project(file) and not file.startswith(("<frozen", "<string")):
-            own.append([os.path.abspath(file), frame.f_lineno])
+            own.append(frame)
         elif not str(frame.f_globals.get("__name__")).startswith(_PLUMBING):
-            library.append([file, frame.f_lineno])
+            library.append(frame)
         frame = frame.f_back
     # An installed tool has only its console script outside the libraries.
-    installed = not own or (len(own) == 1 and not own[0][0].endswith(".py"))
+    installed = not own or (len(own) == 1 and not own[0].f_code.co_filename.endswith(".py"))
     return library[:_MOST_FRAMES] if installed and library else own

@@ -3,41 +3,31 @@
 import json
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 
 import yaml
 
 from launcher.settings.configs.formats.literals import literal
-from launcher.settings.configs.tree import Items, Node, Scalar, Table, Unreadable, check_bounds, spliced
+from launcher.settings.configs.tree import (
+    MAX_DEPTH,
+    MAX_VALUES,
+    Items,
+    Node,
+    Scalar,
+    Table,
+    Unreadable,
+    check_bounds,
+    spliced,
+)
+from launcher.settings.yaml_tree import Refused, Written, documents
 
-_PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s|#[^\r\n]*)*){0,2}")  # an anchor and a tag
 _PLAIN = re.compile(r"(?:[\w./+~]|-(?=[\w.]))[\w./+-]*|<<")
 _SHORT_EXPONENT = re.compile(r"(-?\d+)([eE][+-]\d+)")
 _NUMBERS = re.compile(r"\(?[\d., ]+\)?")
 _MAX_EXPANSION = 2**22
 
 
-@dataclass(eq=False)
-class _Written:
-    """A node as the file has it."""
-
-    start: int
-    end: int
-    kind: str  # scalar, list, mapping or alias
-    text: str = ""
-    style: str = ""
-    tag: str = ""
-    children: list["_Written"] = field(default_factory=list)  # an alias has one: what it names
-    size: int = 1
-
-    @property
-    def named(self) -> "_Written":
-        return self.children[0] if self.kind == "alias" else self
-
-
 def parse(text: str) -> Node:
-    documents = [_node(root, text, None, 0) for root in _Builder(text).documents()]
-    return Table([pair for root in documents for pair in _as_pairs(root)])
+    return Table([pair for root in _documents(text) for pair in _as_pairs(_node(root, text, None, 0))])
 
 
 def spell(text: str, old: Scalar) -> str:
@@ -54,9 +44,9 @@ def spell(text: str, old: Scalar) -> str:
 
 def unshared(text: str, keys: Collection[str]) -> str:
     """The same document on the same lines, with each alias that shares one of `keys` written out."""
-    builder = _Builder(text)
-    shared = {node for root in builder.documents() for node in _reached(root, "", keys)}
-    aliases = [alias for alias in builder.aliases if any(node in shared for node in _within(alias))]
+    roots = _documents(text)
+    shared = {node for root in roots for node in _reached(root, "", keys)}
+    aliases = [alias for root in roots for alias in _aliases(root) if not shared.isdisjoint(_within(alias))]
     changes, room = [], _MAX_EXPANSION
     for alias in aliases:
         room -= sum(len(node.text) for node in _within(alias))
@@ -66,54 +56,24 @@ def unshared(text: str, keys: Collection[str]) -> str:
     return spliced(text, changes)
 
 
-class _Builder:
-    """Builds from events, since YAML's own composer would meet no limit on depth or aliases."""
+def _documents(text: str) -> list[Written]:
+    try:
+        return documents(text, MAX_DEPTH, MAX_VALUES)
+    except Refused as error:
+        raise Unreadable(str(error), error.node.start) from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        raise Unreadable(f"not valid YAML ({error.problem})", mark.index if mark else None) from None
+    except yaml.YAMLError:
+        raise Unreadable("not valid YAML (a control character)") from None
 
-    def __init__(self, text: str) -> None:
-        self.aliases: list[_Written] = []
-        self._text = text
-        self._anchors: dict[str, _Written] = {}
-        self._count = 0
 
-    def documents(self) -> list[_Written]:
-        loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
-        events = yaml.parse(self._text, Loader=loader)
-        try:
-            return [self._build(event, events, 0) for event in events if isinstance(event, yaml.NodeEvent)]
-        except yaml.MarkedYAMLError as error:
-            mark = error.problem_mark
-            raise Unreadable(f"not valid YAML ({error.problem})", mark.index if mark else None) from None
-        except yaml.YAMLError:
-            raise Unreadable("not valid YAML (a control character)") from None
-
-    def _build(self, event: yaml.NodeEvent, events: Iterator[yaml.Event], depth: int) -> _Written:
-        assert event.start_mark is not None
-        assert event.end_mark is not None
-        start, end, before = event.start_mark.index, event.end_mark.index, self._count
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise Unreadable(f"`*{event.anchor}` names no anchor above it", start)
-            self.aliases.append(_Written(start, end, "alias", children=[self._anchors[event.anchor]]))
-            self._count += self.aliases[-1].named.size
-            check_bounds(depth, self._count, start)
-            return self.aliases[-1]
-        self._count += 1
-        check_bounds(depth, self._count, start)
-        tag = getattr(event, "tag", None) or ""
-        if (tag or event.anchor) and (properties := _PROPERTIES.match(self._text, start, end)):
-            start = properties.end()
-        if isinstance(event, yaml.ScalarEvent):
-            node = _Written(start, end, "scalar", event.value, event.style or "", tag)
-        else:
-            kind = "list" if isinstance(event, yaml.SequenceStartEvent) else "mapping"
-            node = _Written(start, end, kind, tag=tag)
-            while isinstance(inner := next(events), yaml.NodeEvent):
-                node.children.append(self._build(inner, events, depth + 1))
-            node.end = inner.end_mark.index if inner.end_mark else end
-        node.size = self._count - before
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
+def _aliases(written: Written) -> Iterator[Written]:
+    if written.kind == "alias":
+        yield written
+    else:
+        for child in written.children:
+            yield from _aliases(child)
 
 
 def _as_pairs(root: Node) -> list[tuple[str, Node]]:
@@ -122,10 +82,10 @@ def _as_pairs(root: Node) -> list[tuple[str, Node]]:
     return root.pairs if isinstance(root, Table) else []
 
 
-def _members(mapping: _Written) -> dict[str, tuple[_Written, _Written | None]]:
+def _members(mapping: Written) -> dict[str, tuple[Written, Written | None]]:
     """Each key's value once `<<` is merged, with the alias through which it came."""
-    merged: dict[str, tuple[_Written, _Written | None]] = {}
-    own: dict[str, tuple[_Written, _Written | None]] = {}
+    merged: dict[str, tuple[Written, Written | None]] = {}
+    own: dict[str, tuple[Written, Written | None]] = {}
     for key, value in zip(mapping.children[::2], mapping.children[1::2], strict=True):
         if key.named.text != "<<" or key.named.style:
             own[key.named.text] = value, None
@@ -137,7 +97,7 @@ def _members(mapping: _Written) -> dict[str, tuple[_Written, _Written | None]]:
     return merged | own
 
 
-def _node(written: _Written, text: str, alias: _Written | None, depth: int) -> Node:
+def _node(written: Written, text: str, alias: Written | None, depth: int) -> Node:
     """Whatever is reached through an alias stands where the alias does."""
     check_bounds(depth, 0, written.start)
     alias = alias or (written if written.kind == "alias" else None)
@@ -154,7 +114,7 @@ def _node(written: _Written, text: str, alias: _Written | None, depth: int) -> N
     return Scalar(place.start, place.end, written.text, written.style, written.tag)
 
 
-def _reached(written: _Written, key: str, keys: Collection[str]) -> Iterator[_Written]:
+def _reached(written: Written, key: str, keys: Collection[str]) -> Iterator[Written]:
     written, prefix = written.named, f"{key}." if key else ""
     if key in keys:
         yield from _within(written)
@@ -166,14 +126,14 @@ def _reached(written: _Written, key: str, keys: Collection[str]) -> Iterator[_Wr
             yield from _reached(child, f"{prefix}{index}", keys)
 
 
-def _within(written: _Written) -> Iterator[_Written]:
+def _within(written: Written) -> Iterator[Written]:
     waiting = [written]
     while waiting:
         yield (node := waiting.pop())
         waiting += node.children
 
 
-def _one_line(written: _Written) -> str:
+def _one_line(written: Written) -> str:
     written = written.named
     parts = [_one_line(child) for child in written.children]
     if written.kind == "list":
