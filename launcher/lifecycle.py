@@ -1,5 +1,7 @@
 """What surrounds the retry loop: its setup, its signals and the way out."""
 
+from copy import deepcopy
+from threading import Thread
 from typing import Protocol
 
 from launcher.model.run import Run
@@ -23,12 +25,18 @@ def carry_out(setup: Setup, allocation: Host | None = None) -> int:
     with Signals() as signals:
         console, grace = Console(), setup.ladder.limits.stop_grace
         interruption = allocation.watch(signals, console) if allocation else Interruption(signals, grace)
-        run = Runner(setup, interruption, console).run()
-        news = allocation.hand_back(run, interruption, console) if allocation else run
-        if setup.ladder.notify and news:
-            from launcher.results.notify.send import announce
 
-            announce(news, setup.ladder.notify, setup.secrets, console.warn)
+        def notify(news: Run | None) -> None:
+            if setup.ladder.notify and news:
+                from launcher.results.notify.send import announce
+
+                announce(news, setup.ladder.notify, setup.secrets, console.warn)
+
+        # A notification may take half a minute, and the job must be watched meanwhile.
+        run = Runner(
+            setup, interruption, console, lambda run: Thread(target=notify, args=[deepcopy(run)]).start()
+        ).run()
+        notify(allocation.hand_back(run, interruption, console) if allocation else run)
         if not interruption.number:
             prune_now_and_then()
         _flush(console, interruption)

@@ -72,6 +72,10 @@ def parse_size(text: str) -> Size:
     return Size(bytes=int(float(match[1]) * 1024 ** ("kmgt".index(match[2]) + 1)))
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def format_size(size: int) -> str:
     return f"{size / GIB:.1f} GiB" if size >= GIB else f"{size / MIB:.0f} MiB"
 

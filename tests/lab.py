@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -14,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from launcher import __version__
 from launcher.record.document import from_json
 
 ROOT = Path(__file__).parent.parent
@@ -96,6 +98,15 @@ class Result:
     err: str
     record: dict | None  # of the newest run
 
+    @property
+    def summary(self):
+        """Its lines, with what differs from run to run replaced."""
+        text = self.err.rpartition("safe-train: ")[2].replace(self.record["id"], "ID")
+        text = re.sub(
+            r"(?<=Finished in )[\d.ms ]+(?=[,.])", "TIME", re.sub(r"(?<= )/\S*/state/", "STATE/", text)
+        )
+        return [line.strip() for line in text.splitlines()]
+
     def each(self, field):
         return [attempt[field] for attempt in self.record["attempts"]]
 
@@ -167,7 +178,8 @@ class Lab:
     def records(self):
         texts = [path.read_text() for path in self.home.glob("runs/*/record.json")]
         for text in texts:
-            from_json(text)  # whatever a run writes must open
+            if json.loads(text)["version"] == __version__:  # not one that a test has made up
+                from_json(text)
         return sorted(map(json.loads, texts), key=lambda record: record["started"])
 
     def wait_for(self, name):

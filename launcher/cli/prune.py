@@ -7,7 +7,7 @@ import typer
 from launcher.errors import LAUNCHER_ERROR, UserError
 from launcher.results.history.prune import DAY, KEEP, OLDER_THAN
 from launcher.system.console import printable, tell
-from launcher.units import format_size, parse_duration, parse_number
+from launcher.units import count, format_size, parse_duration, parse_number
 
 _MOST_NAMED = 3
 
@@ -31,7 +31,6 @@ def command(
     """Remove the records and logs of old runs."""
     from launcher.results.history.old_runs import Spared, old_runs, remove
     from launcher.results.history.records import Records
-    from launcher.results.report.words import count
 
     age = OLDER_THAN if older_than is None else _age(older_than)
     keep = keep if keep is not None else KEEP if older_than is None else 0

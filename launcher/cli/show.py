@@ -23,8 +23,8 @@ def command(run: RunChoice = None, as_json: Json = False) -> None:
     """Show one run: its attempts, causes and changes."""
     from launcher.batch.queue.lookup import job_or_run, without_run
     from launcher.results.history.find import find_run
-    from launcher.results.history.progress import progress_of
     from launcher.results.history.records import Records
+    from launcher.results.history.running import progress_of
     from launcher.results.report.terminal import run_text
 
     records = Records()

@@ -1,25 +1,37 @@
-"""Decides a run's fidelity, from what its attempts were seen to do."""
+"""A run's fidelity, decided in this one place. It is the worst row that applies.
+
+exact       Bytes lived elsewhere, or the same operators ran again on inputs known to be the same.
+exact       A restart from the beginning, on the files as the first attempt found them.
+unverified  A restart on other files, or a resume from a checkpoint.
+unverified  The script met a lack of memory and handled it itself.
+unverified  Events of the hooks were lost.
+changed     Another learning rate, number of updates or script, or the user's own arguments and variables.
+
+A remedy gives the row for itself. An adapter says of its slices what it could prove.
+"""
 
 import math
 import os
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from itertools import pairwise
 
 from launcher.decision.steps import extras_fidelity
-from launcher.inside.safe_train_inside.protocol import Applied, Event, Progress, Reread, Resumed, Training
-from launcher.model.fidelity import CHANGED, EQUIVALENT, EXACT, UNVERIFIED, Caveat, worst
+from launcher.diagnosis.position import leading
+from launcher.inside.safe_train_inside.protocol import Applied, Event, Lost, Raised, Resumed, Training
+from launcher.model.fidelity import CHANGED, EXACT, UNVERIFIED, Caveat
 from launcher.model.job import Plan
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder
-from launcher.model.run import Attempt, merged
+from launcher.model.run import Attempt, merged, moment
 from launcher.model.traces import Traces
 from launcher.remedies.batch_effects import kept_examples
 from launcher.remedies.table import remedy
 from launcher.units import format_duration
 
 _TEXT = re.compile(r"\.(csv|tsv|txt|log|jsonl?|ya?ml|toml|ini|md|html|py|png|jpg|lock)$", re.IGNORECASE)
-_MODEL = re.compile(r"\.(pt|pth|h5|hdf5|keras|safetensors)$|ckpt|checkpoint", re.IGNORECASE)
+_COUNTS_STEPS = re.compile(
+    r"\W*(\w+\.)*((max|num|n|total|train\w*)[-_])*(steps|iters|iterations|updates)(=|$)"
+)
 
 
 def as_typed(attempts: Sequence[Attempt]) -> Training:
@@ -41,15 +53,41 @@ def caveats_of(
     resumed = bool(last.resumed_from or last.events(Resumed))
     caveats = []
     # A resumed model is the work of the earlier attempts too.
-    for attempt in [each for each in attempts[:-1] if resumed and each.steps] + [last]:
+    makers = [each for each in attempts[:-1] if resumed and each.steps] + [last]
+    for attempt in makers:
         for name in dict.fromkeys(
             [*attempt.position.knobs, *(each.remedy for each in attempt.events(Applied))]
         ):
             caveats += remedy(name).caveats(typed, attempt, plan) if name != ACCUMULATION else []
     caveats += [Caveat(extras_fidelity(ladder.rungs[number - 1])) for number in last.position.rungs]
-    caveats += [*_other_rate(typed, last.training), *_edits(attempts, traces), *_resumes(attempts, traces)]
+    if not effective_batch_kept(last, typed, plan) and _counts_steps(attempts):
+        caveats += [
+            Caveat(CHANGED, "The job counts steps, so with a smaller batch it has also seen less data.")
+        ]
+    caveats += [*_other_rate(typed, last.training), *_edits(attempts, traces), *_resumes(attempts)]
+    caveats += [*_other_files(attempts, traces), *_handled(last.events(Raised))]
+    if any(each.events(Lost) for each in makers):
+        caveats += [Caveat(UNVERIFIED, "Some of safe-train's notes on the job were lost, as on a full disk.")]
     caveats += [Caveat(EXACT, event.say) for event in last.events(Event) if event.say]
     return list(dict.fromkeys(caveats))
+
+
+def _handled(errors: Sequence[Raised]) -> Iterator[Caveat]:
+    places = [*dict.fromkeys(os.path.basename(each.place) for each in errors if each.place)]
+    times = sum(each.count for each in errors)
+    if places:
+        where = places[0] + " and elsewhere" * (len(places) > 1)
+        often = "once" if times == 1 else f"{times:,} times"
+        yield Caveat(UNVERIFIED, f"The script ran out of memory {often}, at {where}, and went on by itself.")
+    elif errors:
+        yield Caveat(UNVERIFIED, "Its output shows that it ran out of memory, and went on by itself.")
+
+
+def _counts_steps(attempts: Sequence[Attempt]) -> bool:
+    before, after = leading(attempts[0]).total_steps, leading(attempts[-1]).total_steps
+    if before and after and BATCH_SIZE not in attempts[0].position.knobs:
+        return before == after
+    return any(map(_COUNTS_STEPS.match, attempts[-1].command))
 
 
 def _other_rate(typed: Training, seen: Training) -> Iterator[Caveat]:
@@ -73,50 +111,40 @@ def _edits(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat]:
         )
 
 
-def _resumes(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat]:
+def _resumes(attempts: Sequence[Attempt]) -> Iterator[Caveat]:
+    fresh = max((at for at, each in enumerate(attempts) if not each.events(Resumed)), default=0)
+    for before, attempt in pairwise(attempts[fresh:]):
+        for resumed in attempt.events(Resumed)[-1:]:
+            lost = moment(before.ended) - resumed.saved if before.ended and resumed.saved else 0
+            yield Caveat(
+                UNVERIFIED,
+                f"{format_duration(lost)} of attempt {before.number}'s work was lost." * (lost > 0),
+            )
+    if checkpoint := attempts[-1].resumed_from:
+        name = os.path.basename(checkpoint)
+        yield Caveat(UNVERIFIED, f"It was told to go on from {name}, which may not hold all of its state.")
+
+
+def _other_files(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat]:
     last = attempts[-1]
     ours = [
         *filter(None, [last.resumed_from]),
         *(file for each in last.events(Resumed) for file in each.files),
     ]
-    fresh = max((at for at, each in enumerate(attempts) if not each.events(Resumed)), default=0)
-    for before, attempt in pairwise(attempts[fresh:]):
-        # Each rank and each training has its own.
-        if resumes := attempt.events(Resumed):
-            yield Caveat(worst(each.fidelity for each in resumes), _work_lost(resumes[-1], before))
-    if last.resumed_from:
-        name = os.path.basename(last.resumed_from)
-        if any(_within(each.path, last.resumed_from) for each in last.events(Reread)):
-            yield Caveat(EQUIVALENT, f"It went on from {name}, so the data may have come in another order.")
+    read = [path for path in last.reread if not any(_within(path, each) for each in ours)]
+    saved = [(path, last.reread[path]) for path in read if last.reread[path] and not _TEXT.search(path)]
+    total = leading(attempts[0]).total_steps
+    for path, step in saved[:1]:
+        said = f"The script loaded {os.path.basename(path)}, which an earlier attempt had saved"
+        if total == step + last.steps:
+            yield Caveat(UNVERIFIED, f"{said}, and made the rest of its {total} updates.")
         else:
-            yield Caveat(UNVERIFIED, f"It was told to go on from {name}, but was not seen to read it.")
-    trainers = {each.process: each for each in last.events(Progress) if each.steps}
-    for read in last.events(Reread):
-        is_model = (read.saved and not _TEXT.search(read.path)) if trainers else _MODEL.search(read.path)
-        trains = read.process in trainers or not trainers
-        if is_model and trains and not read.step and not any(_within(read.path, each) for each in ours):
-            yield _reloaded(read.path, read.saved, trainers.get(read.process), attempts[0])
-            break
-
-
-def _work_lost(resumed: Resumed, before: Attempt) -> str:
-    if not resumed.saved or not before.ended:
-        return ""
-    lost = datetime.fromisoformat(before.ended).timestamp() - resumed.saved
-    return f"{format_duration(lost)} of attempt {before.number}'s work was lost." if lost > 0 else ""
+            yield Caveat(CHANGED, f"{said}. Check that it did not train longer than you meant.")
+    for path in read[:1] if not saved else ():
+        yield Caveat(UNVERIFIED, f"The job read {os.path.basename(path)} as an earlier attempt had left it.")
+    if last.unlike_start and not ours:
+        yield Caveat(UNVERIFIED, f"It did not start from the same files: {last.unlike_start}.")
 
 
 def _within(path: str, whole: str) -> bool:
-    return path.rstrip("*").startswith(whole.removesuffix(".index"))
-
-
-def _reloaded(path: str, saved_at: int, now: Progress | None, first: Attempt) -> Caveat:
-    said = f"The script loaded {os.path.basename(path)}, which an earlier attempt had saved"
-    total = max((each.total_steps or 0 for each in first.events(Progress)), default=0)
-    if now and total == saved_at + now.steps:
-        return Caveat(EQUIVALENT, f"{said}, and made the rest of its {total} updates.")
-    if now and total:
-        return Caveat(CHANGED, f"{said}. It made {saved_at + now.steps} updates in all, not {total}.")
-    return Caveat(
-        CHANGED, f"{said}, and trained on from it. Check that it did not train longer than you meant."
-    )
+    return path.startswith(os.path.realpath(whole.removesuffix(".index")))

@@ -1,9 +1,10 @@
-"""Whether the job's memory grows with each step."""
+"""Whether the job's memory grows with each step, or with each model that it trains."""
 
 from itertools import pairwise
 
-from launcher.inside.safe_train_inside.protocol import Progress
+from launcher.inside.safe_train_inside.protocol import Offer, Progress
 from launcher.model.run import Attempt
+from launcher.remedies.free_models import FreeModels
 from launcher.units import format_size
 
 _LEAST_GROWTH = 0.25  # of the memory that the job had
@@ -18,4 +19,4 @@ def leak(attempt: Attempt) -> str:
             continue
         if min(rates) * progress.steps > _LEAST_GROWTH * (attempt.figures.limit or samples[-1][1]):
             return f"Its memory grew by about {format_size(int(rates[-1]))} with each step, which is a leak."
-    return ""
+    return next((each.say for each in attempt.events(Offer) if each.remedy == FreeModels.name), "")

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from launcher.decision.retry_hints import check_hint
-from launcher.gpus.visible import GROWTH
 from launcher.inside.safe_train_inside.protocol import keeps
 from launcher.model.failure import Kind
 from launcher.model.fidelity import CHANGED, EXACT, NEUTRAL_VARIABLES, worst
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, UNIFIED_MEMORY, Ladder, Rung, Value
-from launcher.model.settings import Settings
+from launcher.model.settings import GROWTH, Settings
 from launcher.remedies.remedy import NoChange, PassedOver, Remedy, Situation
 from launcher.remedies.table import remedy
 

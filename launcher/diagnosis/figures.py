@@ -62,6 +62,9 @@ class MemoryReport:
             self._wrapped -= 1
         if stat := re.search(r"(?:^|Stats: )(Limit|InUse)(: .*)", text):
             self._stats[stat[1]] = _size(stat[2], ": SIZE")
+        elif (drawn := re.search(r"\] ([*x_]{100})$", text)) and (in_use := self._stats.get("InUse")):
+            # In this map of the pool an x is padding, which the count includes.
+            self._stats["InUse"] = in_use * drawn[1].count("*") // (100 - drawn[1].count("_") or 1)
         self._read_op(text)
 
     def _read_op(self, text: str) -> None:

@@ -49,6 +49,10 @@ class Traceback(NamedTuple):
     in_keras: bool | None = None  # None if it shows no frames.
     source: str = ""  # The code that its last frame quotes.
 
+    @property
+    def has_frames(self) -> bool:
+        return self.in_keras is not None
+
 
 class TracebackReader:
     def __init__(self) -> None:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from launcher.gpus.cards import Card
 from launcher.model.job import NamedGpus
+from launcher.model.settings import GROWTH as GROWTH
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 ORDER = "CUDA_DEVICE_ORDER"
-GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
 _HIDDEN_ON_PURPOSE = ("", "-1", "NoDevFiles")  # the last is Slurm's
 
 

@@ -17,6 +17,31 @@ def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
 
 
+def moment(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
+
+
+def seconds_between(started: str, ended: str | None) -> float:
+    """Without an end, until now."""
+    return max(moment(ended or now()) - moment(started), 0)
+
+
+@dataclass
+class Pace:
+    """Of a job that uses the host's memory on every step. Times are seconds, and None where unknown."""
+
+    step: float | None
+    step_before: float | None
+    left: float | None
+    measured: float  # when, since 1970
+    spilled: float = 0  # as a share of the card
+    goes_on: bool = True
+
+    @property
+    def slowdown(self) -> float | None:
+        return self.step / self.step_before if self.step and self.step_before else None
+
+
 @dataclass
 class CardUse:
     """One card during one attempt. Sizes are bytes, and None where NVML would not say."""
@@ -28,6 +53,7 @@ class CardUse:
     room: int | None  # the least that other programs left for the job
     peak: int | None = None  # the most that the job was seen to hold
     samples: list[tuple[int, int]] = field(default_factory=list)  # (seconds, MiB in use by anyone)
+    pages: bool = True  # its driver can page to the host's memory
 
 
 @dataclass
@@ -54,6 +80,11 @@ class Attempt:
     watched: bool | None = None  # whether the hooks reached the job; None if they were off
     phase: str | None = None  # where it failed: setup, training or evaluation
     outlook: str = ""  # see decision/retry_hints.py
+    passed_over: list[str] = field(default_factory=list)  # the rungs that could not help after it, and why
+    pace: Pace | None = None
+    # The files that it read as an earlier attempt had left them, each with the step at which that wrote it.
+    reread: dict[str, int] = field(default_factory=dict)
+    unlike_start: str = ""  # how else its files may have differed from those that the first attempt found
 
     def events(self, *topics: type[N]) -> list[N]:
         return [event for event in map(read_event, self.notes) if isinstance(event, topics)]
@@ -67,9 +98,9 @@ class Attempt:
         return max((each.steps for each in self.events(Progress)), default=0)
 
 
-def merged(notes: Iterable[Training]) -> Training:
+def merged(events: Iterable[Training]) -> Training:
     """The first word on each fact."""
-    facts = [item for event in notes for item in vars(event).items() if item[1] is not None]
+    facts = [item for event in events for item in vars(event).items() if item[1] is not None]
     return Training(**dict(reversed(facts)))
 
 
@@ -94,4 +125,5 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)  # folders with copies of checkpoints
     slurm_job: str | None = None
+    code: dict[str, int | None] = field(default_factory=dict)  # a checksum of each script that it ran
     attempts: list[Attempt] = field(default_factory=list)

@@ -3,6 +3,9 @@
 import os
 from dataclasses import dataclass, field
 
+_CODE = (".py", ".sh", ".yaml", ".yml", ".toml", ".gin")
+_MOST_CODE = 100
+
 
 @dataclass
 class Written:
@@ -26,6 +29,13 @@ class Traces:
             if each.endswith("*") and not _inside(each, path)
             else _inside(each, path) or _inside(path, each)
             for each in self.written
+        )
+
+    def code(self, attempt: int) -> dict[str, int | None]:
+        """The checksums of the scripts and configs that it ran."""
+        ran = self.sources.get(str(attempt), {}).items()
+        return dict(
+            [each for each in ran if each[0].endswith(_CODE) and each[0] not in self.written][:_MOST_CODE]
         )
 
     def written_by(self, attempt: int) -> list[str]:

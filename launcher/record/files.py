@@ -22,13 +22,17 @@ def read_whole(path: Path) -> bytes:
         return path.read_bytes()
 
 
-def write_whole(path: Path, text: str) -> None:
-    """Written aside and then renamed, so a reader or a crash finds the old text or the new."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+def write_whole(path: Path, text: str, spare: Path | None = None) -> None:
+    """Written aside and then renamed, so a reader or a crash finds the old text or the new.
+
+    It is written over `spare`, if that is there, and so needs no new room on the disk.
+    """
+    draft = spare if spare and spare.exists() else path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        descriptor = os.open(draft, os.O_WRONLY | (0 if draft is spare else os.O_CREAT | os.O_EXCL), 0o600)
         with open(descriptor, "w", encoding="utf-8", newline="") as file:
             file.write(text)
+            file.truncate()
             file.flush()
             os.fsync(descriptor)
         replace_file(draft, path)

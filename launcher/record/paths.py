@@ -31,6 +31,11 @@ class RunPaths(NamedTuple):
         return self.folder / "record.json"
 
     @property
+    def spare(self) -> Path:
+        """Holds the room for the last record, in case the disk is full by then."""
+        return self.folder / "record.spare"
+
+    @property
     def keras_backup(self) -> Path:
         return self.folder / "keras-backup"
 

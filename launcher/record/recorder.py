@@ -16,9 +16,10 @@ from launcher.record.secrets import scrub
 _FRESH_FOR = 60
 _NEWS_AFTER = 5
 _TRACES_FORMAT = 1
+_SPARE = 2**17
 # The fields that may quote the command or the job's output.
 _RUN_TEXT = ("command", "reason", "advice", "remarks", "warnings")
-_ATTEMPT_TEXT = ("command", "settings", "changes", "evidence", "advice", "notes", "recoveries")
+_ATTEMPT_TEXT = ("command", "settings", "changes", "evidence", "advice", "notes", "recoveries", "passed_over")
 
 
 class Recorder:
@@ -32,6 +33,10 @@ class Recorder:
         self.paths = self._make_folder()
         self.traces = self._earlier_traces() if run.attempts else Traces()
         self._news, self._saved_traces = False, ""
+        with suppress(OSError):
+            if self.paths and run.status == "running" and run.pid:
+                self.paths.spare.touch(0o600)
+                self.paths.spare.write_bytes(bytes(_SPARE))
 
     def keep_fresh(self, news: bool = False) -> None:
         """A record that is rewritten shows other machines that its launcher is alive."""
@@ -50,7 +55,9 @@ class Recorder:
         text = json.dumps(document) + "\n"
         if self.paths:
             try:
-                write_whole(self.paths.record, text)
+                write_whole(
+                    self.paths.record, text, None if self.run.status == "running" else self.paths.spare
+                )
                 self._save_traces(self.paths.traces)
             except OSError as error:
                 self.trouble(error)

@@ -1,8 +1,11 @@
 """A smaller pool for the framework, which leaves cuDNN room outside it."""
 
+from launcher.inside.safe_train_inside.protocol import Training
 from launcher.model.failure import Kind
-from launcher.model.fidelity import EXACT
+from launcher.model.fidelity import EXACT, Caveat
+from launcher.model.job import Plan
 from launcher.model.ladder import MEMORY_FRACTION, Change, Value
+from launcher.model.run import Attempt
 from launcher.model.settings import Settings
 from launcher.remedies import values
 from launcher.remedies.remedy import NoChange, PassedOver, Remedy, Situation
@@ -30,3 +33,9 @@ class MemoryFraction(Remedy):
         if change.how != "set" and fraction < values.SMALLEST_SHARE:
             raise NoChange("the fraction can go no lower")
         return {self.name: fraction}
+
+    def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
+        share = attempt.position.knobs[self.name]
+        return [
+            Caveat(EXACT, f"The framework was held to {share:.0%} of the card, which left cuDNN its room.")
+        ]

@@ -2,6 +2,7 @@
 
 from launcher.remedies.batch_size import BatchSize, EvaluationBatch
 from launcher.remedies.expandable_segments import ExpandableSegments
+from launcher.remedies.free_models import FreeModels
 from launcher.remedies.inference_slices import InferenceSlices
 from launcher.remedies.input_scale import InputScale
 from launcher.remedies.jax_pool import JaxPool
@@ -30,7 +31,8 @@ REMEDIES = {
         UnifiedMemory(),
     )
 }
+_WITHOUT_A_RUNG = {each.name: each for each in (EvaluationBatch(), FreeModels())}
 
 
 def remedy(name: str) -> Remedy:
-    return REMEDIES.get(name) or (EvaluationBatch() if name == EvaluationBatch.name else OwnKnob(name))
+    return REMEDIES.get(name) or _WITHOUT_A_RUNG.get(name) or OwnKnob(name)

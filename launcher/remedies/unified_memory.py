@@ -1,7 +1,7 @@
 """A pool larger than the card, which the driver pages to the host."""
 
 from launcher.model.failure import Kind
-from launcher.model.ladder import MEMORY_FRACTION, UNIFIED_MEMORY, Change, Value
+from launcher.model.ladder import UNIFIED_MEMORY, Change, Value
 from launcher.model.run import Attempt
 from launcher.model.settings import Settings
 from launcher.remedies.in_job import InJob
@@ -15,6 +15,7 @@ class UnifiedMemory(InJob):
     name = UNIFIED_MEMORY
     serves = frozenset({Kind.GPU_OOM})
     condition = "for PyTorch, and for TensorFlow and JAX on Linux"
+    words = "What did not fit on the card was kept in the machine's own memory."
     phases = (*InJob.phases, "evaluation")
 
     def read(self, text: str) -> Change:
@@ -36,8 +37,8 @@ class UnifiedMemory(InJob):
             if any("CUDA out of memory" in line for line in last.evidence):
                 raise NoChange("PyTorch needs no restart for it")
             self.offer(last)
-            if MEMORY_FRACTION in settings.knobs:
-                raise NoChange("cuDNN needs the room outside the pool")
+            if not all(card.pages for card in last.cards):
+                raise NoChange("the driver pages only on Linux, with a card from 2016 or later")
         return {self.name: change.value}
 
     def seems_to_apply(self, attempt: Attempt) -> bool:

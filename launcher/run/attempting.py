@@ -2,22 +2,24 @@
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from launcher.command.files import read_start
 from launcher.command.program import locate
 from launcher.decision.crowding import is_crowded
 from launcher.diagnosis.catalogue import catalogue
-from launcher.diagnosis.deaths import amend, phase_of
+from launcher.diagnosis.deaths import Case, phase_of, unreported_oom, verdict_on
 from launcher.diagnosis.scanner import Scanner
-from launcher.diagnosis.verdict import Circumstances, judge
+from launcher.diagnosis.verdict import Circumstances
 from launcher.errors import UserError
 from launcher.model.failure import Kind
 from launcher.model.job import Launch
 from launcher.model.ladder import Limits
-from launcher.model.run import Attempt, now
+from launcher.model.run import Attempt, moment, now
 from launcher.model.settings import Settings
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
@@ -29,11 +31,13 @@ from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.job_config import with_hooks
 from launcher.run.attempt.log import Log
+from launcher.run.attempt.pace_meter import PaceMeter
 from launcher.run.attempt.reach import reaching, runs_python
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.supervisor import Supervision, Supervisor, cpu_fallback_warning
 from launcher.run.attempt.tracing import FileTracer, files_read
 from launcher.run.attempt.watchdog import Ending
+from launcher.run.checkpoints.leftovers import Start
 from launcher.run.setup import Setup
 from launcher.settings.launch import public_settings
 from launcher.settings.staging import Stage, staged
@@ -43,6 +47,7 @@ from launcher.system.stdin import Input
 from launcher.units import format_duration
 
 _SIDE_COMMAND_SILENCE = 3600
+_LAST_WORDS = 10  # seconds in which a process shuts down
 
 
 @dataclass
@@ -52,6 +57,7 @@ class Attempter:
     interruption: Interruption
     console: Console
     deadline: float | None
+    pace_meter: Callable[[], PaceMeter]  # for the attempt that has just begun
     input: Input = field(default_factory=Input)
 
     def attempt(
@@ -59,7 +65,7 @@ class Attempter:
         launch: Launch,
         settings: Settings,
         changes: list[str],
-        checkpoint: str | None,
+        start: Start | None,
         larger_card: bool,
     ) -> Attempt:
         """Adds the attempt to the record, and returns it once it has ended."""
@@ -80,7 +86,7 @@ class Attempter:
                 changes=changes,
                 gpus=[card.id for card in reservation.cards],
                 cards=cards.uses,
-                resumed_from=checkpoint,
+                resumed_from=start.checkpoint if start else None,
                 log=str(paths.log(number)) if paths else None,
                 watched=False if launch.job_config.watch else None,
             )
@@ -99,9 +105,9 @@ class Attempter:
                 events=events,
             )
             known = [*setup.plan.sources, *filter(None, [program.shell_file])]
-            with EventReader(
-                events, attempt, FileTracer(self.recorder.traces, number, setup.job.folder, known)
-            ) as reader:
+            tracer = FileTracer(self.recorder.traces, number, setup.job.folder, known)
+            reader = EventReader(events, attempt, tracer, self.recorder.secrets)
+            with reader, start.watching(attempt) if start else nullcontext():
                 self._run(attempt, launch.argv, env, cards, reader)
         if attempt.watched is False and runs_python(program) and not attempt.ended_by:
             why = f" ({program.sealed})" if program.sealed else ""
@@ -131,11 +137,22 @@ class Attempter:
             self.recorder.keep_fresh(news=news)
 
         signatures = cache(lambda: catalogue(ladder.signatures, ladder.silence))
+
+        def new_scanner() -> Scanner:
+            return Scanner(signatures(), self.recorder.secrets)
+
         log = Log(Path(attempt.log) if attempt.log else None, self.recorder.trouble)
-        relay = Relay(self.console, self.console.stdout, log, signatures)
-        inside = Inside(attempt, events, signatures)
+        relay = Relay(self.console, self.console.stdout, log, new_scanner)
+        inside = Inside(attempt, events, new_scanner)
         watch = Supervision(
-            ladder.limits, cards, self.deadline, options.require_gpu, heartbeat, inside, check
+            ladder.limits,
+            cards,
+            self.deadline,
+            options.require_gpu,
+            heartbeat,
+            inside,
+            check,
+            self.pace_meter(),
         )
         supervisor = Supervisor(watch, relay, interruption, self.console)
         kills = oom_kills()
@@ -163,9 +180,9 @@ class Attempter:
             oom_killed=None if kills is None else oom_kills() != kills,
             crowded=is_crowded(cards.uses, findings.figures),
         )
-        verdict = judge(findings, circumstances)
-        if attempt.watched:
-            verdict = amend(verdict, findings, circumstances, attempt, signatures)
+        fell_silent = bool(events.work) or moment(attempt.ended) - relay.spoke_at > _LAST_WORDS
+        case = Case(attempt, findings, circumstances, new_scanner, self._driver(), fell_silent)
+        verdict = verdict_on(case)
         attempt.ended_by = "signal" if interruption.number else ending and ending.value
         attempt.figures = verdict.figures
         if ending is Ending.CPU_FALLBACK and scanner.cpu_fallback:
@@ -179,9 +196,19 @@ class Attempter:
             )
         elif interruption.number or ending is Ending.DEADLINE:
             attempt.kind = Kind.NONE
+        elif ending is Ending.SLOW:
+            attempt.kind = Kind.GPU_OOM
         else:
             attempt.kind, attempt.evidence, attempt.advice = verdict.kind, [*verdict.evidence], verdict.advice
             attempt.outlook = verdict.outlook
+            if verdict.kind is Kind.NONE and (line := unreported_oom(case)):
+                attempt.notes.append({"topic": "raised", "place": "", "message": line})
+
+    def _driver(self) -> str:
+        program = locate(self.setup.job)
+        return program.shell or (
+            read_start(program.script).decode(errors="replace") if program.script else ""
+        )
 
     def _ending_after_exit(self, scanner: Scanner, check: CardCheck, inside: Inside) -> Ending | None:
         """The same grounds hold for a job that exits before it could be ended."""
@@ -199,7 +226,7 @@ class Attempter:
         """Runs a command of the ladder's under the same supervision. Returns what went wrong, if anything."""
         run, console = self.recorder.run, self.console
         names = {"SAFE_TRAIN_RUN": run.id, "SAFE_TRAIN_ATTEMPT": str(len(run.attempts) + 1)}
-        relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), tuple)
+        relay = Relay(console, console.stderr, Log(None, self.recorder.trouble), lambda: Scanner(()))
         limits = Limits(stop_grace=self.setup.ladder.limits.stop_grace, stall_timeout=_SIDE_COMMAND_SILENCE)
         watch = Supervision(limits, CardSampler(), self.deadline, False, self.recorder.keep_fresh)
         try:

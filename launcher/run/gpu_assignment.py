@@ -10,6 +10,7 @@ from launcher.gpus.choice import Need
 from launcher.gpus.reservation import NoCardInTime, Reservation
 from launcher.model.failure import Kind
 from launcher.model.fidelity import EXACT
+from launcher.model.ladder import UNIFIED_MEMORY
 from launcher.model.run import Attempt
 from launcher.record.recorder import Recorder
 from launcher.remedies.table import remedy
@@ -53,11 +54,11 @@ class GpuAssignment:
             self._announce()
 
     def better_card(self, decision: Retry | Stop, attempts: Sequence[Attempt]) -> Retry | None:
-        """Moves to a larger card, where the decision is to give up or to do something that is not exact."""
+        """Moves to a larger card, where the decision is to give up or to do something slow or not exact."""
         last, reservation = attempts[-1], self._reservation
         if (
             last.kind not in (Kind.GPU_OOM, Kind.GPU_INIT)
-            or (_is_exact(decision, last) if isinstance(decision, Retry) else not decision.exhausted)
+            or (_is_better(decision, last) if isinstance(decision, Retry) else not decision.exhausted)
             or len(attempts) >= self._setup.options.max_attempts
         ):
             return None
@@ -141,11 +142,11 @@ class GpuAssignment:
             self._recorder.run.remarks += [remark] * (remark not in self._recorder.run.remarks)
 
 
-def _is_exact(retry: Retry, last: Attempt) -> bool:
-    """An adapter's offer is made before it has tried the model, and may overlook random layers."""
+def _is_better(retry: Retry, last: Attempt) -> bool:
+    """Whether it beats a larger card. An offer is made before the model has been tried."""
     new = [name for name, value in retry.settings.knobs.items() if last.position.knobs.get(name) != value]
     doubtful = last.training.random_layers and any(remedy(name).may_fall_short for name in new)
-    return retry.fidelity == EXACT and not doubtful
+    return retry.fidelity == EXACT and not (doubtful or UNIFIED_MEMORY in new or retry.settings.patient)
 
 
 def with_cards(argv: Sequence[str], reservation: Reservation, cards: Sequence[Card]) -> tuple[str, ...]:

@@ -2,26 +2,30 @@
 
 import shutil
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from launcher.decision.conclusions import appended_files, finished_training, next_steps, what_led_here
+from launcher.decision import conclusions
 from launcher.decision.decide import Retry, Stop, decide
 from launcher.decision.fidelity import as_typed, caveats_of, effective_batch_kept
-from launcher.decision.trials import name_the_dead
+from launcher.decision.pace import describe_pace, goes_on
 from launcher.errors import CannotRetry, UserError
+from launcher.inside.safe_train_inside.protocol import FIDELITIES
 from launcher.model.failure import Kind
-from launcher.model.fidelity import worst
-from launcher.model.run import Attempt, Run, Status, merged, now
+from launcher.model.fidelity import EXACT, worst
+from launcher.model.run import Attempt, Pace, Run, Status, merged, now, seconds_between
 from launcher.model.settings import Settings
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
-from launcher.run.attempt.environment import with_defaults
 from launcher.run.attempt.interruption import Interruption
+from launcher.run.attempt.pace_meter import PaceMeter
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.attempting import Attempter
+from launcher.run.checkpoints.search import Survey, is_checkpoint, standing_for
 from launcher.run.gpu_assignment import GpuAssignment, with_cards
-from launcher.run.narration import describe_failure, summary
+from launcher.run.narration import describe_failure, describe_slowness, summary
 from launcher.run.opening import open_run
 from launcher.run.remembering import EarlierRuns
 from launcher.run.setup import Setup
@@ -42,13 +46,20 @@ class _DeadlinePassed(Exception):
 
 
 class Runner:
-    def __init__(self, setup: Setup, interruption: Interruption, console: Console) -> None:
+    """`notify` sends news of a run that still goes on."""
+
+    def __init__(
+        self, setup: Setup, interruption: Interruption, console: Console, notify: Callable[[Run], None]
+    ) -> None:
+        self._notify = notify
         self._setup, self._interruption, self._console = setup, interruption, console
         deadline = setup.ladder.limits.deadline
         self._run = open_run(setup, console.warnings)
         self._recorder = Recorder(self._run, setup.options.report, setup.secrets, console.warn)
         self._deadline = deadline and time.monotonic() + deadline
-        self._attempter = Attempter(setup, self._recorder, interruption, console, self._deadline)
+        self._attempter = Attempter(
+            setup, self._recorder, interruption, console, self._deadline, self._pace_meter
+        )
         self._earlier = EarlierRuns(setup, console.warn)
         self._gpus = GpuAssignment(setup, self._earlier, self._recorder, console, self._sleep)
 
@@ -75,14 +86,17 @@ class Runner:
 
     def _climb(self) -> None:
         self._gpus.start()
+        self._survey = Survey(self._setup.job)
         decision = self._first_step()
         while isinstance(decision, Retry):
             self._prepare(decision)
             attempt = self._attempt(decision.settings)
             if attempt.kind is Kind.NONE:
                 return self._finish(attempt)
-            self._console.say(describe_failure(attempt), "bad")
+            if attempt.ended_by != Ending.SLOW:
+                self._console.say(describe_failure(attempt), "bad")
             decision = self._decide()
+            attempt.passed_over = [*decision.passed_over]
         return self._give_up(decision)
 
     def _first_step(self) -> Retry | Stop:
@@ -92,7 +106,7 @@ class Runner:
             self._console.say(f"Going on with run {self._run.id}, after its attempt {last.number}.")
             return self._decide() if last.kind and last.kind.retryable else Retry(last.position)
         settings, source_run = self._earlier.recall(self._setup.reservation.cards)
-        if not settings.rungs:
+        if settings == Settings():
             return Retry(settings)
         self._run.remarks.append(
             f"It started at the settings that run {source_run} needed; --fresh would not."
@@ -112,10 +126,40 @@ class Runner:
             return Retry(attempts[-1].position, remarks=("The checkpoint could not be loaded.",))
         if len(attempts) < setup.options.max_attempts and self._preparation.folder_is_to_blame(attempts[-1]):
             return Retry(attempts[-1].position, remarks=("The script needs a fresh folder for its output.",))
-        decision = decide(
-            setup.ladder, setup.plan, with_defaults(setup.job.env), attempts, setup.options.max_attempts
-        )
+        decision = decide(setup.ladder, setup.plan, setup.job.env, attempts, setup.options.max_attempts)
         return self._gpus.better_card(decision, attempts) or decision
+
+    def _pace_meter(self) -> PaceMeter:
+        return PaceMeter(self._run.attempts, self._may_go_on, self._tell_pace)
+
+    def _may_go_on(self, pace: Pace, worked: float) -> bool:
+        self._replan()
+        setup, (*earlier, last) = self._setup, self._run.attempts
+        stopped = replace(last, kind=Kind.GPU_OOM, phase="training", pace=replace(pace, goes_on=False))
+        then = decide(
+            setup.ladder, setup.plan, setup.job.env, [*earlier, stopped], setup.options.max_attempts
+        )
+        has_other_way = isinstance(then, Retry) and (
+            not then.settings.patient or self._gpus.has_larger_card()
+        )
+        time_left = min(
+            setup.ladder.finish_within - seconds_between(self._run.started, None),
+            (self._deadline or float("inf")) - time.monotonic(),
+            self._interruption.time_left(),
+        )
+        return goes_on(
+            pace,
+            worked=worked,
+            time_left=time_left,
+            has_other_way=has_other_way and not last.position.patient,
+        )
+
+    def _tell_pace(self, pace: Pace) -> None:
+        self._console.say(describe_slowness(pace), "warning")
+        self._recorder.save()
+        if not pace.goes_on:
+            self._earlier.too_slow(self._run, self._recorder.traces)
+        self._notify(self._run)
 
     def _prepare(self, retry: Retry) -> None:
         reservation = self._setup.reservation
@@ -132,37 +176,30 @@ class Runner:
         job, ladder, plan = self._setup.job, self._setup.ladder, self._setup.plan
         attempts = self._run.attempts
         number = len(attempts) + 1
-        resumption = None
+        start = None
         if attempts:
             self._earlier.before_retry()
-            resumption = self._preparation.prepare()
+            start = self._preparation.prepare()
         changes = describe_changes(ladder, plan, attempts[-1].position if attempts else Settings(), settings)
+        resumes = start and start.checkpoint
         extra = (
-            resumption.args
-            if resumption
-            else tuple(numbered(w, number) for w in ladder.retry_args if attempts)
+            start.args if start and resumes else [numbered(w, number) for w in ladder.retry_args if attempts]
         )
         if extra:
-            changes.append(f"{'resuming with' if resumption else 'added'} {' '.join(mask_command(extra))}")
+            changes.append(f"{'resuming with' if resumes else 'added'} {' '.join(mask_command(extra))}")
         if attempts or changes:
             self._console.say(f"Attempt {number}: {'; '.join(changes) or 'the same settings'}.")
         launch = make_launch(job, ladder, plan, settings, number)
         reservation = self._setup.reservation
         launch = launch._replace(argv=with_cards((*launch.argv, *extra), reservation, reservation.given))
-        return self._attempter.attempt(
-            launch,
-            settings,
-            changes,
-            resumption.checkpoint if resumption else None,
-            self._gpus.has_larger_card(),
-        )
+        return self._attempter.attempt(launch, settings, changes, start, self._gpus.has_larger_card())
 
     @cached_property
     def _preparation(self) -> "RetryPreparation":
         from launcher.run.prepare_retry import RetryPreparation
 
         return RetryPreparation(
-            self._setup, self._recorder, self._attempter, self._console, lambda: self._sleep(0)
+            self._setup, self._recorder, self._attempter, self._survey, self._console, lambda: self._sleep(0)
         )
 
     def _say_waiting(self, text: str) -> None:
@@ -194,23 +231,37 @@ class Runner:
                 shutil.rmtree(self._recorder.paths.keras_backup, ignore_errors=True)
 
     def _give_up(self, stop: Stop) -> None:
-        attempts, last = self._run.attempts, self._run.attempts[-1]
-        self._run.remarks += [*finished_training(attempts, self._recorder.traces), *name_the_dead(last)]
-        self._run.remarks += [*stop.remarks, *what_led_here(attempts)]
-        self._run.advice = next_steps(attempts, self._setup.ladder, self._setup.plan, stop.dropped)
+        run, last, traces = self._run, self._run.attempts[-1], self._recorder.traces
+        saved = standing_for(path for path in traces.written_by(last.number) if traces.written[path].step)
+        models = sorted(str(file) for file in saved if is_checkpoint(file))
+        run.remarks += [*conclusions.finished_training(last, models), *stop.remarks]
+        run.remarks += conclusions.what_led_here(run.attempts)
+        run.remarks += conclusions.why_not_exact(run.attempts) if stop.exhausted else []
+        run.advice = conclusions.next_steps(run.attempts, self._setup.ladder, self._setup.plan, stop.dropped)
         self._conclude("failed", _exit_code(last), stop.reason)
 
     def _conclude(self, status: Status, exit_code: int, reason: str = "") -> None:
         run, setup, traces = self._run, self._setup, self._recorder.traces
         run.status, run.exit_code, run.reason, run.ended = status, exit_code, reason, now()
-        caveats = []
-        if run.attempts:
+        run.fidelity = EXACT
+        for last in run.attempts[-1:]:
             typed = merged([as_typed(run.attempts), self._earlier.typed])
             caveats = caveats_of(run.attempts, setup.ladder, setup.plan, traces, typed)
-            run.effective_batch_kept = effective_batch_kept(run.attempts[-1], typed, setup.plan)
-        run.fidelity = worst(each.fidelity for each in caveats)
-        run.remarks += [each.text for each in caveats if each.text and status == "succeeded"]
-        run.remarks += appended_files(traces)
+            caveats.sort(key=lambda each: -FIDELITIES.index(each.fidelity))
+            run.effective_batch_kept = effective_batch_kept(last, typed, setup.plan)
+            run.fidelity, run.code = worst(each.fidelity for each in caveats), traces.code(last.number)
+            remarks = [*conclusions.trainings(last)]
+            if status == "succeeded":
+                remarks += [each.text for each in caveats if each.fidelity != EXACT]
+                remarks += (
+                    conclusions.why_not_exact(run.attempts)
+                    if conclusions.fell_short(last, setup.ladder)
+                    else []
+                )
+                remarks += [each.text for each in caveats] + [describe_pace(last.pace) if last.pace else ""]
+            run.remarks[:] = filter(
+                None, dict.fromkeys([*remarks, *run.remarks, *conclusions.appended_files(traces)])
+            )
         self._recorder.save()
 
 

@@ -2,36 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from launcher.command.program import locate
 from launcher.errors import CannotRetry
 from launcher.model.failure import Kind
-from launcher.model.run import Attempt
-from launcher.record.paths import home
+from launcher.model.run import Attempt, moment
 from launcher.record.recorder import Recorder
 from launcher.run.attempting import Attempter
 from launcher.run.checkpoints.in_the_way import NOT_EMPTY, own_folders, refusal, set_aside
-from launcher.run.checkpoints.protect import NoRoom, copy_aside, that_fit
+from launcher.run.checkpoints.leftovers import Start
+from launcher.run.checkpoints.protect import NoRoom, Shelf, size_of
 from launcher.run.checkpoints.resume import as_argument, failed_to_load, newest_whole, written_since
 from launcher.run.checkpoints.search import (
+    CLOCK_SLACK,
     SEARCH_SECONDS,
-    find_written,
+    Changes,
+    Survey,
     is_checkpoint,
     matches,
-    named_paths,
-    sized,
+    modified,
+    standing_for,
 )
 from launcher.run.setup import Setup
 from launcher.settings.launch import numbered
 from launcher.system.console import Console
-
-
-@dataclass(frozen=True)
-class Resumption:
-    checkpoint: str
-    args: tuple[str, ...]
+from launcher.units import count
 
 
 @dataclass
@@ -39,17 +35,30 @@ class RetryPreparation:
     setup: Setup
     recorder: Recorder
     attempter: Attempter
+    survey: Survey
     console: Console
     check: Callable[[], None]  # raises if the run must not go on
 
-    def prepare(self) -> Resumption | None:
+    def prepare(self) -> Start:
         """Makes the next attempt safe to start. Raises CannotRetry."""
         if obstacle := self.attempter.input.obstacle():
             raise CannotRetry(obstacle, "Save the input to a file, and give it with `< FILE`.")
-        self._protect(self.recorder.run.attempts[-1])
+        attempts, traces, job = self.recorder.run.attempts, self.recorder.traces, self.setup.job
+        named = self._named(attempts[-1])
+        changes = self.survey.changes(
+            _start(attempts[0]),
+            [*job.argv, *attempts[-1].command[1:]],
+            [*named, *standing_for(traces.written)],
+        )
+        if not changes.complete:
+            self.console.warn(
+                f"The search for the job's files stopped after {SEARCH_SECONDS}s, and may have missed some."
+            )
+        if self.setup.ladder.protect is not None:
+            self._protect(attempts[-1], changes, named)
         self._clear_the_way()
         self._run_before_retry()
-        return self._resumption()
+        return Start(changes, traces, *self._resumption())
 
     def checkpoint_is_to_blame(self, attempt: Attempt) -> bool:
         """A resumed attempt that died while loading gets one more try, from the checkpoint before."""
@@ -98,65 +107,58 @@ class RetryPreparation:
         attempts = self.recorder.run.attempts
         return [each.resumed_from for each in attempts if each.resumed_from and each.kind is Kind.OTHER]
 
-    def _protect(self, last: Attempt) -> None:
-        run, paths = self.recorder.run, self.recorder.paths
-        if self.setup.ladder.protect is None:
-            return
-        traces = self.recorder.traces
-        seen = sized(
-            [p for p in traces.written_by(last.number) if last.number not in traces.written[p].appended]
+    def _named(self, last: Attempt) -> list[Path]:
+        """What the ladder says to keep, whatever its name."""
+        ladder = self.setup.ladder
+        patterns = [
+            *(ladder.protect or ()),
+            ladder.resume.checkpoint if ladder.resume and self._is_blind(last) else "",
+        ]
+        folder = self.setup.job.folder
+        return [
+            path.resolve()
+            for each in patterns
+            if each
+            for path in matches(numbered(each, last.number), folder)
+        ]
+
+    def _is_blind(self, last: Attempt) -> bool:
+        return not last.watched or self.recorder.traces.overflowed or not locate(self.setup.job).script
+
+    def _protect(self, last: Attempt, changes: Changes, named: list[Path]) -> None:
+        run, paths, traces = self.recorder.run, self.recorder.paths, self.recorder.traces
+        seen = standing_for(
+            p for p in traces.written_by(last.number) if last.number not in traces.written[p].appended
         )
-        needed = {file: size for file, size in seen.items() if is_checkpoint(file)}
-        needed |= self._search(last, saved_models=bool(needed))
-        results = {file: size for file, size in seen.items() if file not in needed}
-        files = needed | (
-            that_fit(results, sum(needed.values()), paths.checkpoints(last.number)) if paths else {}
-        )
-        if left := [file.name for file in results if file not in files]:
-            run.remarks.append(
-                f"There was no room to copy {', '.join(left[:3])}{', and more' * bool(left[3:])}, "
-                f"so a retry may have replaced what attempt {last.number} wrote there."
-            )
-        if not files:
-            return
+        recent = {file for file in changes.written if modified(file) >= _start(last) - CLOCK_SLACK}
+        needed = {file for file in recent if any(map(file.is_relative_to, named))} | changes.moved
+        needed |= set(filter(is_checkpoint, seen))
+        # The disk also shows other jobs' files, so it counts only for what the hooks can miss.
+        if self._is_blind(last) or not any(map(is_checkpoint, seen)):
+            needed |= set(filter(is_checkpoint, recent))
+        extras = seen | changes.alike | (recent if self._is_blind(last) else set())
         try:
             if paths is None:
-                raise NoRoom("the state folder cannot be written")
-            copy_aside(files, self.setup.job.folder, paths.checkpoints(last.number), self.check)
+                if needed:
+                    raise NoRoom("the state folder cannot be written")
+                return
+            shelf = Shelf(self.setup.job.folder, paths.checkpoints(last.number), self.check)
+            shelf.link(changes.moved | changes.alike)
+            shelf.copy(needed, extras)
         except NoRoom as problem:
             raise CannotRetry(
                 f"A retry could overwrite the checkpoints of attempt {last.number}, such as "
-                f"{max(files, key=files.__getitem__)}, and {problem}.",
+                f"{max(needed or extras, key=size_of)}, and {problem}.",
                 "Set SAFE_TRAIN_HOME to a larger disk, or put `protect: false` in the ladder.",
             ) from None
-        copies = str(paths.checkpoints(last.number))
-        if copies not in run.protected:
-            run.protected.append(copies)
-        self.console.say(
-            f"Copied {len(files)} file{'s' * (len(files) > 1)} of attempt {last.number} to {copies}"
-        )
-
-    def _search(self, last: Attempt, saved_models: bool) -> dict[Path, int]:
-        """The disk also shows other jobs' files, so it is searched only for what the hooks can miss."""
-        ladder, job = self.setup.ladder, self.setup.job
-        blind = not last.watched or self.recorder.traces.overflowed or not locate(job).script
-        patterns = [*(ladder.protect or ()), ladder.resume.checkpoint if ladder.resume and blind else ""]
-        whole = [
-            path
-            for each in filter(None, patterns)
-            for path in matches(numbered(each, last.number), job.folder)
-        ]
-        # A library written in C saves unseen, most likely to a place that the command names.
-        named = (
-            [*named_paths([*job.argv, *last.command[1:]], job.folder)] if blind or not saved_models else []
-        )
-        found = find_written(_start(last), [*named, *[job.folder] * blind], whole, skip=home() / "runs")
-        if not found.complete:
-            self.console.warn(
-                f"The search for checkpoints stopped after {SEARCH_SECONDS}s, and may have missed some. "
-                "Name their folder under `protect:`."
+        if left := sorted(file.name for file in extras - shelf.kept):
+            run.remarks.append(
+                f"There was no room to copy {', '.join(left[:3])}{', and more' * bool(left[3:])}, "
+                f"so a retry may have replaced what attempt {last.number} left there."
             )
-        return found.files
+        if shelf.kept and (copies := str(paths.checkpoints(last.number))) not in run.protected:
+            run.protected.append(copies)
+            self.console.say(f"Copied {count(len(shelf.kept), 'file')} of attempt {last.number} to {copies}")
 
     def _own(self, checkpoints: list[Path]) -> list[Path]:
         """Without hooks, a file's age is all that there is to go by."""
@@ -176,10 +178,10 @@ class RetryPreparation:
         if problem:
             raise CannotRetry(f"The ladder's `before_retry` failed: {problem}", "Mend it, or remove it.")
 
-    def _resumption(self) -> Resumption | None:
+    def _resumption(self) -> tuple[str | None, tuple[str, ...]]:
         resume, folder, attempts = self.setup.ladder.resume, self.setup.job.folder, self.recorder.run.attempts
         if not resume or resume.keras:
-            return None
+            return None, ()
         recent = written_since(resume.checkpoint, folder, _start(attempts[0]))
         written = self._own(recent)
         if recent and not written:
@@ -192,11 +194,11 @@ class RetryPreparation:
         for path in damaged:
             self.console.say(f"Not resuming from {as_argument(path, folder)}, which seems half-written.")
         if checkpoint is None:
-            return None
+            return None, ()
         number, argument = len(attempts) + 1, as_argument(checkpoint, folder)
         args = tuple(numbered(word, number).replace("{checkpoint}", argument) for word in resume.args)
-        return Resumption(str(checkpoint), args)
+        return str(checkpoint), args
 
 
 def _start(attempt: Attempt) -> float:
-    return datetime.fromisoformat(attempt.started).timestamp()
+    return moment(attempt.started)

@@ -80,12 +80,19 @@ class EarlierRuns:
 
     def outgrow(self, run: Run, traces: Traces) -> None:
         """Tells later runs at once that the job does not fit the cards of its last attempt."""
+        self._amend(run, traces, outgrown=True)
+
+    def too_slow(self, run: Run, traces: Traces) -> None:
+        """Likewise, that using the host's memory takes too long."""
+        self._amend(run, traces, too_slow_for=self._setup.ladder.finish_within)
+
+    def _amend(self, run: Run, traces: Traces, **facts: Any) -> None:
         cards = run.attempts[-1].cards
         if is_alone(cards):
             self.before_retry()
             blank = Remembered(run.id, {}, (), {}, None, job_inputs(self._setup.job, traces, self._data))
             self._file.write(
-                card_kind(cards), self._remembered.get(card_kind(cards), blank)._replace(outgrown=True)
+                card_kind(cards), self._remembered.get(card_kind(cards), blank)._replace(**facts)
             )
 
     def plan(self, cards: Sequence[Card], attempts: Sequence[Attempt] = ()) -> Plan:
@@ -99,6 +106,8 @@ class EarlierRuns:
         floor = setup.ladder.fidelity
         if entry is None or not keeps(entry.promised or UNVERIFIED, floor):
             return Settings(), ""
+        if entry.too_slow_for is not None and setup.ladder.finish_within > entry.too_slow_for:
+            return Settings(), ""
         self.typed = Training(**entry.typed)
         situation = Situation(setup.ladder, self.plan(cards), with_defaults(setup.job.env), len(cards) or 1)
         return allowed_settings(entry, situation), entry.run
@@ -106,9 +115,10 @@ class EarlierRuns:
     def learn(self, run: Run, traces: Traces) -> None:
         """From a run that succeeded."""
         last = run.attempts[-1]
-        if not last.settings and self._setup.options.fresh:
+        needed = last.settings or last.position.patient
+        if not needed and self._setup.options.fresh:
             self._file.write(card_kind(last.cards), None)
-        elif last.settings and teaches(run):
+        elif needed and teaches(run):
             entry = to_remember(run, self._setup.ladder)._replace(
                 makeup=job_inputs(self._setup.job, traces, self._data),
                 typed=_facts(merged([as_typed(run.attempts), self.typed])),

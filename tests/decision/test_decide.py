@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from launcher.decision.decide import Retry, decide
+from launcher.decision.pace import goes_on
 from launcher.ladder.load import parse_ladder
 from launcher.model.failure import Figures, Kind
 from launcher.model.job import Binding, Knob, Plan
-from launcher.model.run import Attempt, CardUse
+from launcher.model.run import Attempt, CardUse, Pace
 from launcher.model.settings import Settings
 from launcher.settings.places import Flag
 
 OOM, INIT, HOST = Kind.GPU_OOM, Kind.GPU_INIT, Kind.HOST_OOM
-GROWTH = {"TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 def knob(name, start, **limits):
@@ -29,7 +29,7 @@ def plan_of(*knobs):
     return Plan({each.name: each for each in (knob("batch_size", 64), knob("input_scale", 1.0), *knobs)})
 
 
-def climb(text, failures, plan=None, env=GROWTH, gpus=1, max_attempts=12):
+def climb(text, failures, plan=None, env=(), gpus=1, max_attempts=12):
     """The decision after each failure. A failure is a kind, or a kind with its figures and events."""
     ladder, settings, attempts, decisions = parse_ladder(text, "test", Path()), Settings(), [], []
     for failure in failures:
@@ -38,7 +38,7 @@ def climb(text, failures, plan=None, env=GROWTH, gpus=1, max_attempts=12):
         attempt = Attempt(len(attempts) + 1, {}, settings, [], [], ["0"] * gpus, cards, None)
         attempt.kind, attempt.figures, attempt.notes = kind, figures, events
         attempts.append(attempt)
-        decisions.append(decide(ladder, plan or plan_of(), env, attempts, max_attempts))
+        decisions.append(decide(ladder, plan or plan_of(), dict(env), attempts, max_attempts))
         if not isinstance(decisions[-1], Retry):
             break
         settings = decisions[-1].settings
@@ -175,6 +175,41 @@ def test_an_ignored_batch_moves_to_the_next_place_and_then_the_next_knob():
 def test_a_layer_as_wide_as_the_old_batch_is_no_sign_of_that():
     failures = [(OOM, Figures(shape=(999, 9))), (OOM, Figures(shape=(64, 9)))]
     assert batches_after("", failures) == [32, 16]
+
+
+def test_growth_is_switched_off_once_where_the_request_would_have_fitted():
+    scattered = OOM, Figures(requested=470, in_use=130, limit=700, pool=700)
+    first, second = climb("", [scattered] * 2)
+    assert (first.settings, second.settings.knobs) == (Settings(growth=False), {"batch_size": 32})
+    assert climb("", [scattered], env={"TF_FORCE_GPU_ALLOW_GROWTH": "true"})[0].settings.growth
+    assert climb("", [(OOM, Figures(requested=470, in_use=300, limit=700, pool=700))])[0].settings.growth
+
+
+def test_a_remedy_with_which_fewer_trainings_finished_is_dropped():
+    def failure(folds):
+        done = [{"topic": "trained", "number": number + 1} for number in range(folds)]
+        return OOM, Figures(), {"topic": "offer", "remedy": "recompute"}, *done
+
+    assert knobs_after("", [failure(4), failure(2)]) == [{"recompute": True}, {"batch_size": 32}]
+    assert knobs_after("", [failure(4), failure(5)])[1] == {"recompute": True, "batch_size": 32}
+
+
+@pytest.mark.parametrize(
+    ("pace", "facts", "expected"),
+    [
+        (Pace(30, 1, 900, 0), {}, True),
+        (Pace(30, 1, 1100, 0), {}, False),
+        (Pace(3, 1, 1e9, 0), {}, True),
+        (Pace(30, 1, None, 0, spilled=0.1), {}, False),
+        (Pace(30, None, None, 0, spilled=0.25), {}, True),
+        (Pace(30, None, None, 0, spilled=0.3), {}, False),
+        (Pace(30, None, 1e9, 0, spilled=0.1), {}, False),
+        (Pace(30, 1, 1e9, 0), {"has_other_way": False}, True),
+        (Pace(30, 1, 1e9, 0), {"worked": 601}, True),
+    ],
+)
+def test_when_a_slow_rescue_goes_on(pace, facts, expected):
+    assert goes_on(pace, **{"worked": 60, "time_left": 1000, "has_other_way": True, **facts}) is expected
 
 
 amounts = st.sampled_from(["halve", "double", "1%", "50%", "100%"])

@@ -37,6 +37,8 @@ FAILURES = {
         "out of memory\nRuntimeError: CUDA error: an illegal memory access was encountered",
         "NotFoundError: No algorithm worked!\n  Profiling failure on engine 1: Allocating 9 bytes "
         "exceeds the memory limit",
+        "UserWarning: Plan failed with an OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB\n"
+        "RuntimeError: GET was unable to find an engine to execute this computation",
         f"{TF_ERROR}ResourceExhaustedError: {TF_OOM}",
         TF_OOM.replace("GPU_0_bfc", "bfc_cpu_allocator_for_gpu").replace("GPU:0", "CPU:0"),
         f"{TF_ERROR}InternalError: Failed copying input tensor: Dst tensor is not initialized.",
@@ -104,6 +106,7 @@ FAILURES = {
         "Memory access fault by GPU node-2 on address 0x7f00.",
     ],
     "host_oom": [
+        "(raylet) node_manager.cc:1: 2 Workers (tasks / actors) killed due to memory pressure (OOM)",
         "XlaRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate 4096 bytes on host",
         traceback("RuntimeError: CUDA error: out of memory", source="return data.pin_memory()"),
         "ResourceExhaustedError: {{function_node __wrapped__Mul_device_/device:CPU:0}} failed to "
@@ -130,6 +133,7 @@ FAILURES = {
         'OSError: [WinError 1455] Auslagerungsdatei. Error loading "cudnn.dll" or one of its dependencies.',
     ],
     "environment": [
+        "RuntimeError: CUDA error: peer access is not supported between these two devices",
         "RuntimeError: Error compiling objects for extension",
         "XlaRuntimeError: INTERNAL: sm_3 does not support explicit gemm algorithms.",
         "RuntimeError: Failed to import a trainer:\nlibcudart.so.12: cannot open shared object file",

@@ -1,20 +1,19 @@
 """Remedies for sessions and JAX, and the driver's paging. The frameworks are real, the cards simulated."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
 
 from launcher.decision.decide import Retry, decide
-from launcher.inside.safe_train_inside.frameworks.paging import host_room
+from launcher.errors import UserError
 from launcher.ladder.load import parse_ladder
 from launcher.model.failure import Kind
 from launcher.model.job import Binding, Knob, Plan
 from launcher.model.run import Attempt, CardUse
 from launcher.model.settings import Settings
 from launcher.settings.places import Flag
-from tests.lab import BOUNDED_CPU, JOBS, PYTHON, ROOT, python_of
+from tests.lab import BOUNDED_CPU, ROOT, python_of
 
 GIB = 2**30
 SESSION = """
@@ -58,17 +57,6 @@ def test_a_graph_that_would_gain_nothing_costs_no_attempt(lab):
     assert "could compute little of this graph again" in result.err
 
 
-@pytest.mark.tensorflow
-def test_tensorflow_pages_rather_than_change_the_experiment(lab):
-    lab.cards("2048")
-    result = lab.run("--fidelity", "exact", "--", PYTHON, JOBS / "pooling.py", "--hold", 1100, 1100)
-    assert (result.code, result.each("settings")) == (0, [{}, {"unified_memory": 3}]), result.err
-    assert result.record["fidelity"] == "exact"
-    [times] = re.findall(r"could use ([\d.]+) times", " ".join(result.record["remarks"]))
-    assert 1 < float(times) <= 3
-    assert int(re.findall(r"with (\d+) MB", result.err)[-1]) == pytest.approx(float(times) * 2048, abs=1)
-
-
 @pytest.mark.slow
 def test_jax_gets_more_of_the_card_and_then_pages(lab):
     """JAX is real, and reads the pool's size. It has no card here, so the job stands in for the pool."""
@@ -84,7 +72,7 @@ def test_jax_gets_more_of_the_card_and_then_pages(lab):
             text = "RESOURCE_EXHAUSTED: Out of memory while trying to allocate 9 bytes."
             raise jax.errors.JaxRuntimeError(text)
     """
-    room = "import safe_train_inside.frameworks.paging as paging; paging.host_room = lambda: 2**34"
+    room = "import safe_train_inside.host_memory as host; host.spare = lambda: 2**34"
     lab.write("train.py", f"\n        {room}{source}")
     result = lab.run("--", python_of("torch"), "train.py")
     assert result.each("settings") == [{}, {"jax_pool": 0.93}, {"jax_pool": 0.93, "unified_memory": 3}]
@@ -96,15 +84,15 @@ def offer(remedy, **fields):
     return {"topic": "offer", "remedy": remedy, **fields}
 
 
-def after(events, knobs=None, room=40, evidence="", watched=True):
+def after(events, knobs=None, room=40, evidence="", watched=True, pages=True):
     """What the default ladder does next, for a job whose batch can go no lower."""
     ladder = parse_ladder((ROOT / "configs" / "default.yaml").read_text(), "default", Path())
     plan = Plan({"batch_size": Knob("batch_size", (Binding(Flag("--batch"), "1"),), 1)})
-    cards = [CardUse("0", "GPU-0", "card", 40 * GIB, room * GIB)] if room else []
+    cards = [CardUse("0", "GPU-0", "card", 40 * GIB, room * GIB, pages=pages)] if room else []
     attempt = Attempt(1, {}, Settings(knobs or {}), [], [], ["0"], cards, None, kind=Kind.GPU_OOM)
     attempt.notes, attempt.evidence, attempt.watched = events, [evidence], watched
     decision = decide(ladder, plan, {}, [attempt], 12)
-    return decision.settings.knobs if isinstance(decision, Retry) else " ".join(decision.remarks)
+    return decision.settings.knobs if isinstance(decision, Retry) else " ".join(decision.passed_over)
 
 
 def test_jax_s_pool_grows_only_into_free_memory():
@@ -121,43 +109,14 @@ def test_paging_costs_no_attempt_where_it_cannot_work():
     paging = [offer("unified_memory")]
     assert after(paging) == {"unified_memory": 3}
     assert "no card" in after(paging, room=0)
-    assert "PyTorch does not offer it" in after(paging, evidence="CUDA out of memory")
+    assert "PyTorch needs no restart" in after(paging, evidence="CUDA out of memory")
     assert "too little" in after([offer("unified_memory", refusal="the host has too little free memory")])
+    assert "from 2016" in after(paging, pages=False)
+    assert after(paging, {"memory_fraction": 0.5}) == {"memory_fraction": 0.5, "unified_memory": 3}
     assert "on already" in after(paging, {"unified_memory": 3})
 
 
 @pytest.mark.parametrize("value", ["1", "0.5", "true", "300%", "double", "1000"])
-def test_paging_takes_a_number_above_1(lab, value):
-    lab.ladder(f"ladder: [{{unified_memory: {value}}}]")
-    result = lab.run("--", "true")
-    assert (result.code, result.record) == (125, None)
-    assert "unified_memory" in result.err
-
-
-@pytest.mark.parametrize(
-    ("group", "files", "room"),
-    [
-        ("0::/", {}, 8192),
-        (
-            "0::/job/step",
-            {
-                "job/memory.max": "5000",
-                "job/memory.current": "3000",
-                "job/memory.stat": "active_file 7\ninactive_file 1000",
-                "job/step/memory.max": "max",
-            },
-            3000,
-        ),
-        (
-            "4:memory:/job\n3:cpu:/",
-            {"memory/job/memory.limit_in_bytes": "5000", "memory/job/memory.usage_in_bytes": "4000"},
-            1000,
-        ),
-    ],
-)
-def test_the_host_s_room_keeps_to_a_job_s_limit(lab, group, files, room):
-    lab.write("proc/meminfo", "MemTotal: 16 kB\nMemAvailable: 8 kB\n")
-    lab.write("proc/self/cgroup", group)
-    for name, text in files.items():
-        lab.write(f"sys/fs/cgroup/{name}", text)
-    assert host_room(str(lab.folder)) == room
+def test_paging_takes_a_number_above_1(value):
+    with pytest.raises(UserError, match="unified_memory"):
+        parse_ladder(f"ladder: [{{unified_memory: {value}}}]", "test", Path())

@@ -22,3 +22,16 @@ def await_file(name):
 
 def option(flag):
     return sys.argv[sys.argv.index(flag) + 1]
+
+
+def send(topic, **fields):
+    """An event, as a framework's adapter would send it."""
+    from safe_train_inside import events, protocol
+
+    events.send(getattr(protocol, topic)(**fields))
+
+
+def job_config():
+    from safe_train_inside import protocol
+
+    return protocol.read_job_config(os.environ[protocol.VARIABLE])

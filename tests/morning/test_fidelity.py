@@ -9,9 +9,9 @@ import pytest
 
 from launcher.results.history.labels import Label
 from launcher.results.history.night import find_night
-from launcher.results.history.progress import progress_of
 from launcher.results.history.records import Records
-from launcher.results.report.terminal import night_text
+from launcher.results.history.running import progress_of
+from launcher.results.report.terminal import night_text, runs_text
 from tests.morning.records import DAY, HOUR, SLICED, make_run, shelve
 
 HALVED = {"settings": {"batch_size": 16}, "fidelity": "changed", "kinds": ["gpu_oom", "none"]}
@@ -90,6 +90,16 @@ def test_what_counts_as_mixed(home, first, second, mixed):
     assert ("mixed settings" in report().splitlines()[0]) == mixed
 
 
+def test_code_that_was_edited_within_a_sweep_is_named(home):
+    member(home, 1, code={"/lab/net.py": 1, "/lab/1.yaml": 5}, began=2 * HOUR)
+    member(home, 2, code={"/lab/net.py": 1, "/lab/2.yaml": 6})
+    assert "edited" not in report()
+    member(home, 3, code={"/lab/net.py": 2})
+    said = "net.py had been edited since job 1 of its sweep ran it."
+    assert ("mixed settings" in report(), f"Job 3: {said}" in report()) == (True, True)
+    assert runs_text(Records().newest(9), {}).count(said) == 1
+
+
 def test_a_retried_job_has_one_row_and_like_failures_one_note(home):
     member(home, 1, kinds=["other"], began=2 * HOUR), member(home, 1)
     member(home, 2, kinds=["other"]), member(home, 3, kinds=["other"])
@@ -120,6 +130,7 @@ def test_a_retried_job_has_one_row_and_like_failures_one_note(home):
         ([{"steps": 70}], "", (None, None, 70, None), None),
         ([{"steps": 70}], "epoch 1 of 8\nepoch 2 of 8 step 5/50\n", (2, 8, 70, None), 1800),
         ([], "iter 1/100\niter 50/100\n", (None, None, 50, 100), 600),
+        ([], "  1%|  | 1/100 [00:06<\r 50%|# | 50/100 [05:00<", (None, None, 50, 100), 600),
         ([], "step 1/9\nstep 9/9\nstep 2/9\n", (None, None, 2, 9), None),
         ([], "Epoch 0:  45%| loss 0.5, 12ms/step", (0, None, None, None), None),
         ([{"steps": "many", "total_steps": 5}], "epoch 1.5", (None, None, None, None), None),

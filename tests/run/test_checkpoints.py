@@ -31,7 +31,7 @@ def test_checkpoints_are_copied_before_a_retry_overwrites_them(lab):
     assert copies(result) == dict.fromkeys(
         ["top_weights.h5", "state.json", "m.pt", "big.pth", "notes.txt"], "attempt 1"
     )
-    assert f"The files of an earlier attempt were copied to {result.record['protected'][0]}" in result.err
+    assert f"Files of an earlier attempt were copied to {result.record['protected'][0]}" in result.err
 
 
 def test_a_folder_that_was_only_opened_or_aimed_at_is_not_the_jobs_own(lab):
@@ -48,11 +48,14 @@ def test_a_folder_that_was_only_opened_or_aimed_at_is_not_the_jobs_own(lab):
     assert copies(lab.run("--", *job, *BATCH)) == {"own.pt": "ours"}
 
 
-@pytest.mark.parametrize(("protect", "expected"), [("[notes]", {"a.h5", "b.txt"}), ("false", set())])
+@pytest.mark.parametrize(
+    ("protect", "expected"), [("[notes]", {"a.h5", "b.txt", "rows.csv"}), ("false", set())]
+)
 def test_protect_names_more_or_switches_it_off(lab, protect, expected):
     lab.ladder(f"protect: {protect}")
     assert (
-        set(copies(lab.run("--no-hooks", "--", *lab.job(SAVES), *BATCH, "a.h5", "notes/b.txt"))) == expected
+        set(copies(lab.run("--no-hooks", "--", *lab.job(SAVES), *BATCH, "a.h5", "notes/b.txt", "rows.csv")))
+        == expected
     )
 
 

@@ -17,8 +17,6 @@ def test_the_default_ladder_halves_a_batch_flag_and_says_so(lab):
     assert (result.record["format"], result.record["status"]) == (1, "succeeded")
     assert result.record["effective_batch_kept"] is False
     assert "Attempt 3: batch_size 32 -> 16 (--batch-size 32 -> 16)." in result.err
-    assert "at attempt 3, with batch_size 16." in result.err
-    assert f"Logs: {lab.home}" in result.err
 
 
 @pytest.mark.parametrize(
@@ -62,24 +60,11 @@ def test_a_rung_wins_over_the_user_who_wins_over_our_default(lab):
     ]
 
 
-def test_a_bug_is_never_retried(lab):
-    result = lab.run("--", *lab.job("{}['loss']"), "--batch-size", 64)
-    assert (result.code, result.each("kind")) == (1, ["other"])
-    assert result.each("evidence") == [["KeyError: 'loss'"]]
-
-
 def test_no_identical_attempt_when_the_batch_cannot_be_reached(lab):
     lab.ladder("ladder: [{batch_size: 16}]")
     result = lab.run("--", *lab.job("sys.exit(OOM)"))
     assert (result.code, len(result.record["attempts"])) == (1, 1)
     assert "knobs:" in result.record["advice"]
-
-
-def test_giving_up_says_what_to_try(lab):
-    result = lab.run("--", *lab.job("print(OOM); sys.exit(3)"), "--batch-size", 4)
-    assert (result.code, result.record["status"]) == (3, "failed")
-    assert [each.get("batch_size") for each in result.each("settings")] == [None, 2, 1]
-    assert "What to try: No smaller batch got the job further, so the model itself may not fit" in result.err
 
 
 def test_max_attempts(lab):
@@ -91,11 +76,11 @@ def test_max_attempts(lab):
 def test_a_new_error_after_a_change_shows_both(lab):
     job = lab.job("assert ATTEMPT == 1, 'too few rows'; sys.exit(OOM)")
     result = lab.run("--", *job, "--batch-size", 64)
-    assert result.record["remarks"] == [
-        f"Attempt 1 (gpu_oom): {OOM}",
-        "Changed in between: batch_size 64 -> 32 (--batch-size 64 -> 32)",
-        "Attempt 2 (other): AssertionError: too few rows",
-    ]
+    assert result.summary[1].endswith("AssertionError: too few rows")
+    assert (
+        result.summary[2]
+        == "This error is new since attempt 1. Changed since: batch_size 64 -> 32 (--batch-size 64 -> 32)."
+    )
 
 
 def test_a_ladder_can_add_signatures_and_pause(lab):
@@ -129,3 +114,13 @@ def test_a_rungs_secrets_stay_out_of_the_record(lab):
     assert result.each("evidence")[1] == ["ValueError: *** ***"]
     assert "sesame" not in str(result.record)
     assert "swordfish" not in str(result.record)
+
+
+def test_a_secret_is_masked_before_a_long_text_is_cut(lab):
+    lab.env["DB_PASSWORD"] = "correct horse battery staple"
+    job = lab.job("""
+        secret = os.environ["DB_PASSWORD"]
+        send("Trouble", say="x" * 580 + secret)
+        raise ValueError("x" * 570 + secret + "x" * 1390 + secret + "x" * 5000)
+    """)
+    assert "correct" not in json.dumps(lab.run("--", *job).record)

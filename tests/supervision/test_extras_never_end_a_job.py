@@ -1,5 +1,9 @@
+import json
 import resource
+import subprocess
 from pathlib import Path
+
+import pytest
 
 from launcher.run.attempt.log import CAP, KEPT
 from tests.lab import SAFE_TRAIN
@@ -57,3 +61,21 @@ def test_a_log_keeps_its_start_and_end_within_the_cap(lab):
     assert len(end) >= KEPT
     assert (start == whole[:KEPT], whole.endswith(end)) == (True, True)
     assert len(start) + int(left_out.replace(b",", b"")) + len(end) == len(whole)
+
+
+def test_a_disk_that_is_full_as_a_queued_job_ends(lab):
+    if subprocess.run("unshare -rm true", shell=True).returncode:
+        pytest.skip("this system lets no user mount a small disk")
+    job = lab.job("""
+        subprocess.run("cat /dev/zero > $SAFE_TRAIN_HOME/filler", shell=True)
+        send("Trouble", say="x" * 9000)
+    """)
+    steps = f"""
+        mkdir {lab.home} && mount -t tmpfs -o size=1m none {lab.home} || exit
+        "$0" queue add -- {" ".join(job)}
+        "$0" queue run &
+        until grep -qs succeeded {lab.home}/runs/*/record.json; do sleep 0.1; done
+        rm {lab.home}/filler; wait; "$0" queue list --json
+    """
+    [entry] = json.loads(lab.finish(lab.spawn(["unshare", "-rm", "sh", "-c", steps, SAFE_TRAIN])).out[2:])
+    assert (entry["state"], entry["fidelity"]) == ("succeeded", "unverified")

@@ -81,8 +81,8 @@ def test_a_job_at_work_after_an_error_is_left_alone(lab, start, work):
 
 @pytest.mark.parametrize(
     "start",
-    ["pass", "print(CUDNN); print('Epoch 2/9 - loss: 0.3')", "print(OOM)"],
-    ids=["no-error", "recovered", "caught"],
+    ["pass", "print(CUDNN); print('Epoch 2/9 - loss: 0.3')"],
+    ids=["no-error", "recovered"],
 )
 def test_an_idle_job_with_no_open_error_is_left_alone(lab, start):
     assert outlasts_a_hung_job(lab, start, "time.sleep(0.05)")
@@ -214,3 +214,19 @@ def test_the_trial_after_one_that_died_is_left_alone(lab):
     lab.write("enough", "")
     lab.finish(process)
     assert (lab.folder / "finished").exists()
+
+
+@pytest.mark.parametrize(
+    "caught",
+    [
+        "try:\n    raise MemoryError\nexcept MemoryError:\n    __import__('traceback').print_exc()",
+        "send('Raised', place='train.py, line 1', handler='train.py, line 2')",
+    ],
+    ids=["printed", "silent"],
+)
+def test_a_job_that_caught_its_error_gets_the_long_grace(lab, caught):
+    """The short grace would end it in its first nap."""
+    lab.ladder("hang_grace: 0.1s\nladder: []")
+    naps = "for nap in range(999):\n    time.sleep(0.5)\n    os.close(os.open('nap-%d' % nap, os.O_CREAT))"
+    assert lab.run("--", *lab.job(f"{caught}\n{naps}")).each("ended_by") == ["hang"]
+    assert (lab.folder / "nap-3").exists()

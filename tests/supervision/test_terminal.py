@@ -9,6 +9,7 @@ import pexpect
 import psutil
 import pytest
 
+from launcher.run.attempt.folding import DumpFilter
 from tests.lab import SAFE_TRAIN, eventually
 
 pytestmark = pytest.mark.slow
@@ -141,3 +142,29 @@ def test_a_closed_terminal_costs_one_warning(lab):
     lab.write("go", "")
     result = lab.finish(process)
     assert (result.code, result.err.count("Output cannot be written")) == (0, 1)
+
+
+DUMP = (
+    b"W0000 00:00:1.0 7 bfc_allocator.cc:598] Allocator (GPU_0_bfc) ran out of memory\n"
+    b"Current allocation summary follows.\n"
+    + b"I0000 00:00:1.0 7 bfc_allocator.cc:1447] InUse at 7fa2f0000000 of size 256 next 1\n"
+    * 900
+    + b"2020-01-01 10:00:00.1: I tensorflow/core/common_runtime/bfc_allocator.cc:1508] Stats: \n"
+    b"Limit:    699.00MiB\nInUse:    256.00MiB\nPeakAllocated:    256.00MiB\n\n"
+)
+
+
+@pytest.mark.parametrize("size", [97, 1000, 4096])
+def test_a_dump_is_folded_however_it_is_cut(size):
+    text, dump_filter = DUMP + b"Epoch 2\n" + DUMP + b"Go on? ", DumpFilter()
+    shown = b"".join(dump_filter.fold(text[at : at + size]) for at in range(0, len(text), size))
+    assert shown.startswith(b"safe-train: The allocator's report")
+    assert (shown.count(b"\n") < 6, b"Epoch 2\n" in shown, shown.endswith(b"Go on? ")) == (True, True, True)
+
+
+def test_a_terminal_misses_the_dump_and_the_log_keeps_it(lab):
+    job = lab.job(f"os.write(2, {DUMP}); print('trained')")
+    shown = pexpect.run(f"{SAFE_TRAIN} -- {' '.join(job)}", cwd=lab.folder, env=lab.env).decode()
+    assert (shown.count("left out here"), "InUse" in shown, "trained" in shown) == (1, False, True)
+    assert DUMP in Path(lab.records()[0]["attempts"][0]["log"]).read_bytes()
+    assert DUMP.decode() in lab.run("--", *job).err

@@ -7,7 +7,7 @@ from dataclasses import replace
 from launcher.batch.queue.control import is_due
 from launcher.batch.queue.naming import unknown
 from launcher.batch.queue.store import Store
-from launcher.results.history.summary import moment
+from launcher.model.run import moment
 from launcher.results.report.words import numbers
 
 KEPT_DAYS = 30

@@ -3,14 +3,16 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from functools import cached_property
 from typing import Any, get_args
 
 from launcher.batch.queue import turns
 from launcher.batch.queue.control import is_paused, live_runners
 from launcher.batch.queue.entry import Entry, State
+from launcher.model.run import seconds_between
 from launcher.results.history.records import Records
 from launcher.results.history.summary import Summary
+from launcher.results.history.sweeps import other_code
 from launcher.results.report import words
 from launcher.results.report.words import numbers, one_line, short_command
 from launcher.system.console import Tone
@@ -74,7 +76,16 @@ class Listing:
             return (after + f"Priority {entry.priority}." * bool(entry.priority)).strip()
         brief = self._brief(entry)
         progress = words.progress_line(self._records.progress(brief) if brief else None, _LONGEST)
-        return f"{_note(entry, brief)} {progress}".strip()
+        edit = self._edits.get(entry.run or "") if entry.sweep else ""
+        return " ".join(
+            filter(None, [edit, _note(entry, brief), words.slowness(brief) if brief else "", progress])
+        )
+
+    @cached_property
+    def _edits(self) -> dict[str, str]:
+        return other_code(
+            [*filter(None, (self._brief(each) for each in self._entries.values() if each.sweep))]
+        )
 
     def _brief(self, entry: Entry) -> Summary | None:
         if not entry.run or not entry.over:
@@ -142,7 +153,4 @@ def _host(entry: Entry) -> str:
 
 
 def _elapsed(entry: Entry) -> str:
-    if not entry.started:
-        return ""
-    end = datetime.fromisoformat(entry.ended) if entry.ended else datetime.now().astimezone()
-    return format_duration(max(end.timestamp() - datetime.fromisoformat(entry.started).timestamp(), 0))
+    return format_duration(seconds_between(entry.started, entry.ended)) if entry.started else ""

@@ -3,9 +3,9 @@
 from launcher.batch.queue.settling import settle_one
 from launcher.batch.queue.store import Store
 from launcher.batch.queue.turns import blocked
+from launcher.model.run import moment
 from launcher.record.paths import home
 from launcher.results.history.night import Unstarted
-from launcher.results.history.summary import moment
 
 
 def unstarted_jobs(since: float) -> list[Unstarted]:

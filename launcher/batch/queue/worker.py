@@ -25,7 +25,7 @@ from launcher.batch.queue.settling import concluded
 from launcher.batch.queue.standby import Call
 from launcher.batch.queue.store import Store
 from launcher.batch.queue.view import View
-from launcher.batch.slurm.ticket import output_file, read_record
+from launcher.batch.slurm.ticket import output_file
 from launcher.errors import LAUNCHER_ERROR, UserError
 from launcher.lifecycle import carry_out
 from launcher.model.run import Run, now
@@ -41,6 +41,7 @@ from launcher.system.console import Console
 from launcher.system.events import Interrupted
 
 _POLL = 0.5
+_DISK_PATIENCE = 12 * 3600
 
 
 def main() -> NoReturn:
@@ -136,6 +137,7 @@ class _Job:
         self._store, self._view, self._entry, self._setup = store, view, entry, setup
         self._run_id = entry.run or ""
         self._started = False
+        self._ended: Run | None = None
         self._console: Console | None = None
 
     def run(self) -> None:
@@ -150,7 +152,13 @@ class _Job:
             reason = f"This is a bug in safe-train itself. Please report the end of {output_file(run_id)}."
             store.change(number, lambda e: e.ended_as("failed", reason, LAUNCHER_ERROR))
             raise
-        store.change(number, lambda e: concluded(e, read_record(run_id)) if self._is_mine(e) else e)
+        # While this worker lives, nobody takes the job for interrupted. So it waits out a full disk.
+        give_up = time.monotonic() + _DISK_PATIENCE
+        while time.monotonic() < give_up:
+            with suppress(UserError):
+                store.change(number, lambda e: concluded(e, self._ended) if self._is_mine(e) else e)
+                return
+            time.sleep(_POLL)
 
     def watch(self, signals: Signals, console: Console) -> Interruption:
         cap_output(console, output_file(self._run_id))
@@ -158,6 +166,7 @@ class _Job:
         return Interruption(signals, self._setup.ladder.limits.stop_grace)
 
     def hand_back(self, run: Run, interruption: Interruption, console: Console) -> Run:
+        self._ended = replace(run, reason=scrub(run.reason, self._setup.secrets))
         return run
 
     def _note_cards(self) -> None:

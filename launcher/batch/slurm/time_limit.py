@@ -48,6 +48,10 @@ class SlurmInterruption(Interruption):
         if job_failed and warned_at and time.monotonic() - warned_at <= max(self._grace, 5):
             self.number = self.number or self.messages[-1]
 
+    def time_left(self) -> float:
+        state = job_state(self._job)
+        return super().time_left() if state is None or state.seconds_left is None else state.seconds_left
+
     def _limit_is_near(self) -> bool:
         now = time.monotonic()
         if now < self._look_at:

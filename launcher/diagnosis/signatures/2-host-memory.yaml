@@ -96,13 +96,11 @@
     - Failed to allocate CPU Memory
     - due to the node running low on memory
     - RayOutOfMemoryError
+    - killed due to memory pressure
     - "RESOURCE_EXHAUSTED: Out of memory allocating"
     - device:CPU:0}} failed to allocate memory
     - posix_memalign ... 12 vs 0
     - failed to map segment from shared object
-    - out of memory at ... HostAllocator
-    - cudaHostAlloc ... out of memory
-    - cudaMallocHost ... out of memory
     - "tcmalloc: large alloc ... (nil)"
     - Cannot recover from MemoryErrors
     - DLL load failed ... 分頁檔太小
@@ -112,9 +110,17 @@
 - name: pinning-failed
   kind: host_oom
   strength: fatal
-  advice: Page-locked RAM ran out. Use a smaller batch or fewer loader workers, or turn `pin_memory` off.
+  tells: fixed-size
+  advice: &unpin The system allows too little page-locked memory, as WSL does. Turn `pin_memory` off in the loader.
   text: ["error: out of memory"]
   raised_by: [.pin_memory(]
+
+- name: pinned-memory-refused
+  kind: host_oom
+  strength: fatal
+  tells: fixed-size
+  advice: *unpin
+  text: [out of memory at ... HostAllocator, cudaHostAlloc ... out of memory, cudaMallocHost ... out of memory]
 
 - name: oom-killer
   kind: host_oom

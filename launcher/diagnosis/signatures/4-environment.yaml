@@ -84,6 +84,13 @@
     - "THCGeneral.c ... error=11 : invalid argument"
     - does not support explicit gemm algorithms
 
+- name: no-peer-access
+  kind: environment
+  strength: cause
+  advice: These cards cannot reach each other's memory. Use cards that can, or set NCCL_P2P_DISABLE=1.
+  unless: [NCCL INFO]
+  text: [peer access is not supported, cudaErrorPeerAccessUnsupported, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED]
+
 - name: cuda-compiler
   kind: environment
   strength: fatal

@@ -117,7 +117,7 @@
 - name: allocator-warning
   kind: gpu_oom
   strength: warning
-  explains: [no-algorithm]
+  explains: [no-algorithm, cudnn-unusable]
   unless: [OOM when allocating]
   advice: &smaller >-
     The work does not fit in the GPU's memory. Use a smaller batch, smaller inputs or a card with more memory.
@@ -126,6 +126,7 @@
     - algorithm_picker ... out of memory
     - "Garbage collection: deallocate free memory regions"
     - failed with OOM on device
+    - Plan failed with an OutOfMemoryError
     - pytorch allocator cache flushes
     - Can't reduce memory use below
     - Profiling failure ... exceeds the memory limit

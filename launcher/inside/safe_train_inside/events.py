@@ -5,42 +5,52 @@ import os
 import sys
 import time
 
-from .protocol import Event, Trouble, write_event
+from .protocol import NONE_LOST, Event, Trouble, write_event
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, List, Set
-
-_paths: "List[Callable[[], str]]" = []
-_said: "Set[str]" = set()
+    from typing import Any, Callable, Set
 
 
-def send_to(path: "Callable[[], str]") -> None:
-    _paths[:] = [path]
+class _Sender:
+    def __init__(self) -> None:
+        self._path: Callable[[], str] = str
+        self._warned: Set[str] = set()
+
+    def send_to(self, path: "Callable[[], str]") -> None:
+        self._path = path
+
+    def send(self, event: Event) -> None:
+        rank = os.environ.get("RANK", "")
+        event.process, event.time = os.getpid(), time.time()
+        event.rank = int(rank) if rank.isdecimal() else None
+        path, line = self._path(), write_event(event)
+        try:
+            # Opened anew each time, since the launcher moves a full file aside.
+            with io.FileIO(path, "a") as file:
+                if file.write(line) == len(line):
+                    return
+        except OSError:
+            pass
+        if path and os.path.exists(path + NONE_LOST):
+            with tolerated("safe-train has lost some of its notes on this job"):
+                os.unlink(path + NONE_LOST)
+
+    def warn(self, text: str) -> None:
+        """Each text once."""
+        if text not in self._warned:
+            self._warned.add(text)
+            say(f"warning: {text}")
+            self.send(Trouble(say=text))
 
 
-def send(event: Event) -> None:
-    rank = os.environ.get("RANK", "")
-    event.process, event.rank, event.time = os.getpid(), int(rank) if rank.isdecimal() else None, time.time()
-    try:
-        # Opened anew each time, since the launcher moves a full file aside.
-        with io.FileIO(_paths[0](), "a") as file:
-            file.write(write_event(event))
-    except (OSError, IndexError):
-        pass
+_sender = _Sender()
+send_to, send, warn = _sender.send_to, _sender.send, _sender.warn
 
 
 def say(text: str) -> None:
     if sys.stderr:
         sys.stderr.write(f"safe-train: {text}\n")
-
-
-def warn(text: str) -> None:
-    """Each text once."""
-    if text not in _said:
-        _said.add(text)
-        say(f"warning: {text}")
-        send(Trouble(say=text))
 
 
 class tolerated:
@@ -54,5 +64,5 @@ class tolerated:
 
     def __exit__(self, kind: "Any", error: "Any", traceback: "Any") -> bool:
         if isinstance(error, Exception):
-            warn(f"{self._consequence} ({kind.__name__}: {str(error).strip()[:200]}).")
+            warn(f"{self._consequence} ({kind.__name__}: {str(error).strip()}).")
         return isinstance(error, Exception)

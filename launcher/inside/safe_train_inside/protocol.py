@@ -20,6 +20,8 @@ else:
 
 VERSION = 1
 VARIABLE = "SAFE_TRAIN_INSIDE"
+# After the events' path, it names a file that a process deletes if it loses one. That works on a full disk.
+NONE_LOST = ".whole"
 FIDELITIES = ("exact", "equivalent", "unverified", "changed")  # the best first
 
 
@@ -82,6 +84,10 @@ class Event(Message):
     say: str = ""  # a sentence for the run's summary
 
 
+class Lost(Event):
+    """Some events could not be written or read. The launcher adds this one."""
+
+
 class Trouble(Event):
     """Some of this code failed, and the job went on without it."""
 
@@ -94,6 +100,7 @@ class Started(Event):
     """A Python process, other than a fork."""
 
     program: str = ""  # its script, where it has one
+    arguments: "Sequence[str]" = ()
     parent: int = 0
 
 
@@ -137,14 +144,6 @@ class Wrote(Event):
     path: str  # a file, a folder, or a prefix that ends in *; empty once there are too many to name
     appends: bool = False
     step: int = 0
-
-
-class Reread(Event):
-    """A process has read a file as an earlier attempt left it."""
-
-    path: str
-    step: int = 0
-    saved: int = 0  # the step at which it was written, which the launcher adds
 
 
 class Progress(Event):
@@ -228,9 +227,12 @@ class Raised(Event):
 
     place: str  # the job's own line, as `FILE, line N`
     handler: str = ""  # where the job catches it, likewise
+    expected: bool = False  # that handler is written for a lack of memory
+    phase: "Optional[str]" = None
     count: int = 1
     step: int = 0  # the updates so far, at the latest of them
     message: str = ""
+    outlived: bool = False  # the job has trained on after an earlier one here, which the launcher adds
 
 
 class Spilling(Event):

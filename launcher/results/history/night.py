@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from launcher.errors import UserError
+from launcher.model.run import moment
 from launcher.results.history.labels import Label
 from launcher.results.history.records import Records
-from launcher.results.history.summary import Outcome, Summary, moment
+from launcher.results.history.summary import Outcome, Summary
 from launcher.results.history.sweeps import Sweep, find_sweeps
 from launcher.units import parse_duration
 

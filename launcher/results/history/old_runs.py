@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from launcher.model.run import moment
 from launcher.record.paths import RunPaths
 from launcher.results.history.records import Records
-from launcher.results.history.summary import moment
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,15 @@ from typing import Any, TypedDict, get_type_hints
 
 import msgspec
 
+from launcher.diagnosis.position import Position
 from launcher.errors import UserError
-from launcher.model.run import Attempt, Run
+from launcher.model.run import Attempt, Run, moment
 from launcher.record.document import FORMAT, from_json
 from launcher.record.liveness import is_live, last_heard
 from launcher.record.paths import RunPaths, home
 from launcher.results.history.labels import read_label
-from launcher.results.history.progress import Progress, progress_of
-from launcher.results.history.summary import Summary, moment, summarize
+from launcher.results.history.running import progress_of
+from launcher.results.history.summary import Summary, summarize
 
 DIED = "Its launcher was killed, or the machine went down."
 NEVER_STARTED = "Its Slurm job ended before the run could start."
@@ -143,7 +144,7 @@ class Records:
             self.unreadable[run_id] = _why(error)
             return None
 
-    def progress(self, brief: Summary) -> Progress | None:
+    def progress(self, brief: Summary) -> Position | None:
         found = self.run(brief.id) if brief.outcome == "running" else None
         return progress_of(found[0]) if found else None
 

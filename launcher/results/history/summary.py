@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, Literal
 
 from launcher.inside.safe_train_inside.protocol import FIDELITIES
 from launcher.model.failure import Kind
+from launcher.model.fidelity import NEUTRAL_VARIABLES
 from launcher.model.ladder import ACCUMULATION
+from launcher.model.run import moment
 from launcher.remedies.table import remedy
 
 # `changed` finished too, but as another experiment than the one typed.
 Outcome = Literal["finished", "rescued", "changed", "failed", "interrupted", "running", "waiting"]
 
-_NEUTRAL_VARIABLES = (
-    *("TF_FORCE_GPU_ALLOW_GROWTH", "TF_GPU_ALLOCATOR", "TF_CUDNN_", "XLA_PYTHON_CLIENT_"),
-    *("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"),
-)
 _KINDS: dict[str, Kind] = {kind.value: kind for kind in Kind if kind is not Kind.NONE}
 _OUTCOMES: dict[str, Outcome] = {
     "succeeded": "finished",
@@ -55,14 +52,12 @@ class Summary:
     reason: str
     advice: str
     phase: str | None  # where the last attempt that failed did so
+    pace: dict[str, Any] | None = None  # of the last attempt, if it used the host's memory on every step
+    code: dict[str, int | None] = field(default_factory=dict)
     job: int | None = None  # these are for a job of the queue
     name: str = ""
     sweep: int | None = None
     values: dict[str, str] = field(default_factory=dict)
-
-
-def moment(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
 
 
 def summarize(record: Mapping[str, Any], now: float) -> Summary:
@@ -120,6 +115,8 @@ def summarize(record: Mapping[str, Any], now: float) -> Summary:
         reason=record["reason"],
         advice=record["advice"],
         phase=phase,
+        pace=last.get("pace"),
+        code=record.get("code", {}),
     )
 
 
@@ -133,5 +130,5 @@ def _fidelity_by_settings(record: Mapping[str, Any], settings: Mapping[str, Any]
 def _alters_experiment(settings: Mapping[str, Any]) -> bool:
     """What the user's own knobs, arguments and variables do is unknown, so they count."""
     return any(name not in ("env", ACCUMULATION) and not remedy(name).neutral for name in settings) or any(
-        not name.startswith(_NEUTRAL_VARIABLES) for name in settings.get("env", ())
+        not name.startswith(NEUTRAL_VARIABLES) for name in settings.get("env", ())
     )

@@ -1,13 +1,15 @@
 """The sweeps among a report's runs."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from launcher.model.run import moment
 from launcher.results.history.labels import Label, read_label
 from launcher.results.history.records import Records
-from launcher.results.history.summary import Summary, moment
+from launcher.results.history.summary import Summary
 from launcher.run.narration import describe_settings
 
 
@@ -32,15 +34,29 @@ class Sweep:
     @property
     def ways(self) -> dict[str, list[int]]:
         """The finished jobs, by how they were run. Those that are exact count as one way."""
-        ways = defaultdict(list)
+        ways, edits = defaultdict(list), other_code([run for _, run in self.rows if run])
         for label, run in self.rows:
             if run and run.status == "succeeded":
-                ways[_way(label, run)].append(label.job)
+                ways[_way(label, run) + ", with other code" * (run.id in edits)].append(label.job)
         return dict(ways)
 
     @property
     def is_mixed(self) -> bool:
         return len(self.ways) > 1
+
+
+def other_code(runs: Sequence[Summary]) -> dict[str, str]:
+    """By run, which of its files had been edited since an earlier job of its sweep ran them."""
+    first: dict[tuple[int, str], tuple[int | None, int | None]] = {}
+    found = {}
+    for run in sorted((each for each in runs if each.sweep), key=lambda each: moment(each.started)):
+        for path, checksum in run.code.items():
+            job, then = first.setdefault((run.sweep or 0, path), (run.job, checksum))
+            if then != checksum and job != run.job:
+                found[run.id] = (
+                    f"{os.path.basename(path)} had been edited since job {job} of its sweep ran it."
+                )
+    return found
 
 
 def _way(label: Label, run: Summary) -> str:

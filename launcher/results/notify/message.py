@@ -10,17 +10,11 @@ from launcher.model.run import Run
 from launcher.record.document import to_document
 from launcher.record.secrets import scrub
 from launcher.results.history.summary import summarize
-from launcher.results.report.words import LABELS, cost, one_line, short_command
+from launcher.results.report.words import LABELS, cost, fidelity_meaning, one_line, short_command, slowness
 from launcher.run.narration import describe_settings
 from launcher.units import format_duration
 
-_EVENTS = {"succeeded": "success", "failed": "failure"}
-_FIDELITIES = {
-    "exact": "exact (the arithmetic of the command as typed)",
-    "equivalent": "equivalent (the same experiment, with other random draws)",
-    "unverified": "unverified (meant to be the same experiment, but not seen to be)",
-    "changed": "changed (another experiment than the one typed)",
-}
+_EVENTS = {"succeeded": "success", "failed": "failure", "running": "rescue"}
 _LONGEST_TITLE = 150
 _LONGEST_LINE = 400
 # Chat services would ring a whole team for these. A space of no width after the sign stops that.
@@ -35,16 +29,19 @@ class Message:
 
 
 def compose(run: Run, secrets: Sequence[str]) -> Message | None:
-    """None for a run that was stopped, or is not over."""
-    if run.status not in _EVENTS:
+    """None for a run that was stopped. One that still runs has news of its pace."""
+    if run.status not in _EVENTS or (
+        run.status == "running" and not (run.attempts and run.attempts[-1].pace)
+    ):
         return None
     brief = summarize(to_document(run), time.time())
     command = scrub(run.command, secrets)
     facts = [
         # A service cuts a long message at its end, so what matters most comes first.
         ("What to try", run.advice),
+        ("Pace", slowness(brief)),
         ("Stopped", run.reason),
-        ("Fidelity", _FIDELITIES[brief.fidelity] if run.status == "succeeded" else ""),
+        ("Fidelity", fidelity_meaning(brief)),
         ("More", f"safe-train show {run.id}"),
         ("Command", shlex.join(command)),
         ("Where", f"{run.host}, in {run.folder}"),

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from launcher.model.run import Attempt, CardUse, Run
-from launcher.results.history.summary import Outcome, moment
+from launcher.model.run import Attempt, CardUse, Run, moment
+from launcher.results.history.summary import Outcome
 from launcher.results.report.words import ending
 from launcher.units import MIB
 

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import jinja2
 
-from launcher.model.run import Run
+from launcher.model.run import Run, moment
 from launcher.results.history.night import Night
 from launcher.results.history.records import Records
-from launcher.results.history.summary import Summary, moment
+from launcher.results.history.summary import Summary
 from launcher.results.report import sweeps, words
 from launcher.results.report.charts import Chart, lay_out
+from launcher.run.narration import elapsed
 from launcher.units import format_duration, format_size
 
 
@@ -79,7 +80,9 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(duration=format_duration, size=format_size, command=shlex.join)
+    environment.filters.update(
+        duration=format_duration, elapsed=elapsed, size=format_size, command=shlex.join
+    )
     return environment.get_template("page.html", globals={"words": words})
 
 

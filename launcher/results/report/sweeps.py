@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from launcher.results.history.night import Night, Unstarted
 from launcher.results.history.summary import Outcome, Summary
-from launcher.results.history.sweeps import Row, Sweep
+from launcher.results.history.sweeps import Row, Sweep, other_code
 from launcher.results.report import words
 from launcher.units import format_duration
 
@@ -63,8 +63,9 @@ def _title(sweep: Sweep) -> str:
 
 def _table(sweep: Sweep, unstarted: dict[int, Unstarted]) -> Table:
     keys, troubles = sweep.keys, defaultdict(list)
+    edits = other_code([run for _, run in sweep.rows if run])
     for row in sweep.rows:
-        if trouble := _trouble(row, unstarted):
+        for trouble in filter(None, [_trouble(row, unstarted), edits.get(row.run.id if row.run else "")]):
             troubles[words.one_line(trouble, _LONGEST_NOTE)].append(row.label.job)
     notes = [f"{words.numbers(jobs).capitalize()}: {text}" for text, jobs in troubles.items()]
     lines = [_line(row, keys) for row in sweep.rows]
@@ -94,4 +95,4 @@ def _trouble(row: Row, unstarted: dict[int, Unstarted]) -> str:
         return words.next_step(run)
     if run.outcome in ("failed", "interrupted"):
         return " ".join(filter(None, [words.story(run), run.advice, *(f"| {e}" for e in run.evidence[:1])]))
-    return ""
+    return words.slowness(run)

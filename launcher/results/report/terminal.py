@@ -6,21 +6,23 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 
+from launcher.diagnosis.position import Position
 from launcher.model.run import Attempt, Run
 from launcher.record.paths import RunPaths
 from launcher.results.history.night import Night
-from launcher.results.history.progress import Progress
 from launcher.results.history.summary import Outcome, Summary
+from launcher.results.history.sweeps import other_code
 from launcher.results.report import sweeps, words
-from launcher.results.report.words import LABELS, count, one_line, visible, when
-from launcher.units import format_duration, format_size
+from launcher.results.report.words import LABELS, one_line, visible, when
+from launcher.run.narration import elapsed
+from launcher.units import count, format_duration, format_size
 
 _COLOURS = {"failed": "31", "interrupted": "35", "changed": "33", "rescued": "32", "finished": "32"}
 _LONGEST_LINE = 300
 _SHORTEST_COMMAND = 30
 
 
-def runs_text(runs: Sequence[Summary], progress: Mapping[str, Progress | None]) -> str:
+def runs_text(runs: Sequence[Summary], progress: Mapping[str, Position | None]) -> str:
     rows = [("RUN", "STARTED", "OUTCOME", "FIDELITY", "TOOK", "TRIES")]
     rows += [
         (
@@ -37,13 +39,16 @@ def runs_text(runs: Sequence[Summary], progress: Mapping[str, Progress | None]) 
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _LONGEST_LINE
     room = max(width - len("  ".join(head)) - 2, _SHORTEST_COMMAND)
     lines, titles = ["  ".join([*head, "COMMAND"])], words.titles(runs)
+    edits = other_code(runs)
     for row, run in zip(cells, runs, strict=True):
         row[2] = _paint(row[2], run.outcome)
         lines.append("  ".join([*row, one_line(titles[run.id], room)]))
         remark = words.progress_line(progress.get(run.id), max(width - 50, _SHORTEST_COMMAND))
-        if run.recoveries or (run.outcome == "failed" and (run.phase or run.exit_code == 0)):
+        if run.recoveries or run.pace or (run.outcome == "failed" and (run.phase or run.exit_code == 0)):
             remark = remark or one_line(words.story(run), max(width - 4, _SHORTEST_COMMAND))
-        lines += _indented([remark], "    ")
+        lines += _indented(
+            [remark, words.slowness(run) * (run.outcome == "running"), edits.get(run.id, "")], "    "
+        )
     return "\n".join(lines)
 
 
@@ -52,7 +57,7 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [list(map(str.ljust, row, widths)) for row in rows]
 
 
-def run_text(run: Run, brief: Summary, progress: Progress | None) -> str:
+def run_text(run: Run, brief: Summary, progress: Position | None) -> str:
     values = ", ".join(f"{key}={text}" for key, text in brief.values.items())
     facts = [
         ("Job", ", ".join(filter(None, [str(brief.job or ""), brief.name, values]))),
@@ -64,6 +69,7 @@ def run_text(run: Run, brief: Summary, progress: Progress | None) -> str:
         ("Took" if run.ended else "So far", _time_spent(brief)),
         ("Progress", words.position(progress) if progress else ""),
         ("Last line", one_line(progress.last_line, _LONGEST_LINE) if progress else ""),
+        ("Pace", words.slowness(brief)),
         ("Settings", words.changes(brief) or "as typed"),
         ("Fidelity", words.fidelity_meaning(brief)),
         ("Files", str(RunPaths.of(run.id).folder)),
@@ -79,7 +85,7 @@ def run_text(run: Run, brief: Summary, progress: Progress | None) -> str:
 
 
 def _attempt_lines(attempt: Attempt) -> list[str]:
-    span = f"{when(attempt.started)}, {words.duration(attempt)} on {words.place(attempt.gpus)}"
+    span = f"{when(attempt.started)}, {elapsed(attempt)} on {words.place(attempt.gpus)}"
     lines = [f"Changed: {change}" for change in attempt.changes]
     lines += [
         f"Held up to {format_size(card.peak)} of the {format_size(card.total)} on GPU {card.id}"
@@ -87,7 +93,7 @@ def _attempt_lines(attempt: Attempt) -> list[str]:
         if card.peak and card.total
     ]
     lines += map(words.recovery, attempt.recoveries)
-    lines += [words.ending(attempt)[1], *(f"| {line}" for line in attempt.evidence)]
+    lines += [words.ending(attempt)[1], *(f"| {line}" for line in attempt.evidence), *attempt.passed_over]
     return [visible(f"Attempt {attempt.number}: {span}"), *_indented(lines)]
 
 

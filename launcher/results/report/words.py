@@ -7,15 +7,16 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
+from launcher.decision.pace import describe_pace
+from launcher.diagnosis.position import Position
 from launcher.model.failure import Kind
 from launcher.model.fidelity import MEANINGS
-from launcher.model.run import Attempt
+from launcher.model.run import Attempt, Pace, moment
 from launcher.results.history.night import Night, Unstarted
-from launcher.results.history.progress import Progress
-from launcher.results.history.summary import Outcome, Summary, moment
-from launcher.run.narration import describe_settings
+from launcher.results.history.summary import Outcome, Summary
+from launcher.run.narration import describe_settings, describe_slowness, during
 from launcher.system.console import printable
-from launcher.units import format_duration
+from launcher.units import count, format_duration
 
 # In the order of a report: what needs the reader comes first.
 LABELS: dict[Outcome, str] = {
@@ -83,10 +84,6 @@ def _last_part(path: str) -> str:
     return re.split(r"[/\\]", path)[-1]
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def numbers(ids: Iterable[int], most: int = 6) -> str:
     """Like `job 3` or `jobs 1-24, 30`."""
     ids = sorted(ids)
@@ -132,7 +129,13 @@ def most_urgent(runs: Sequence[Summary], limit: int) -> list[Summary]:
 def story(brief: Summary) -> str:
     """What happened, in a sentence or two. Empty for a run with nothing to tell."""
     cause = f"{_CAUSES[brief.causes[-1]]}{during(brief.phase)}." if brief.causes else ""
-    return f"{cause} {_sequel(brief)}".strip()
+    return " ".join(filter(None, [cause, _sequel(brief), slowness(brief)]))
+
+
+def slowness(brief: Summary) -> str:
+    if not brief.pace:
+        return ""
+    return (describe_slowness if brief.outcome == "running" else describe_pace)(Pace(**brief.pace))
 
 
 def _sequel(brief: Summary) -> str:
@@ -173,10 +176,6 @@ def _remedy(fields: Mapping[str, Any]) -> str:
     return str(fields.get("remedy")) + ("" if value is True else f" {value}")
 
 
-def during(phase: str | None) -> str:
-    return f" during {phase}" if phase else ""
-
-
 def fidelity(brief: Summary) -> str:
     """Only a run that has succeeded has a model to vouch for."""
     return brief.fidelity if brief.status == "succeeded" else ""
@@ -186,7 +185,7 @@ def fidelity_meaning(brief: Summary) -> str:
     return f"{brief.fidelity}. {MEANINGS[brief.fidelity]}" if fidelity(brief) else ""
 
 
-def position(progress: Progress) -> str:
+def position(progress: Position) -> str:
     """Like `epoch 3/10, step 250, about 12m left`."""
     counts = [("epoch", progress.epoch, progress.total_epochs), ("step", progress.step, progress.total_steps)]
     parts = [f"{unit} {at}" + f"/{total}" * bool(total) for unit, at, total in counts if at is not None]
@@ -196,7 +195,7 @@ def position(progress: Progress) -> str:
     return ", ".join(parts)
 
 
-def progress_line(progress: Progress | None, longest: int) -> str:
+def progress_line(progress: Position | None, longest: int) -> str:
     if not progress:
         return ""
     quote = progress.last_line and f"| {one_line(progress.last_line, longest)}"
@@ -239,11 +238,6 @@ def ending(attempt: Attempt) -> tuple[Outcome, str]:
     if attempt.ended_by or attempt.exit_code != 0:
         return "interrupted", "Stopped"
     return "finished", "Finished"
-
-
-def duration(attempt: Attempt) -> str:
-    end = moment(attempt.ended) if attempt.ended else datetime.now().timestamp()
-    return format_duration(max(end - moment(attempt.started), 0))
 
 
 def place(gpus: Sequence[str]) -> str:

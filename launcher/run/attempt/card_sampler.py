@@ -83,4 +83,4 @@ class CardSampler:
 
 def _first_use(card: Card) -> CardUse:
     samples = [] if card.total is None or card.free is None else [(0, (card.total - card.free) // MIB)]
-    return CardUse(card.id, card.key, card.name, card.total, card.free, samples=samples)
+    return CardUse(card.id, card.key, card.name, card.total, card.free, samples=samples, pages=card.pages)

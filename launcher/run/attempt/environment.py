@@ -6,10 +6,11 @@ from pathlib import Path
 
 from launcher.command.containers import variables
 from launcher.gpus.cards import Card
-from launcher.gpus.visible import GROWTH, ORDER, VISIBLE
+from launcher.gpus.visible import ORDER, VISIBLE
 from launcher.inside.safe_train_inside.protocol import VARIABLE, write_job_config
 from launcher.model.job import Launch
 from launcher.model.ladder import MEMORY_FRACTION
+from launcher.model.settings import GROWTH
 from launcher.units import MIB
 
 INSIDE = Path(__file__).parents[2] / "inside"

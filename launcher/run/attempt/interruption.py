@@ -19,6 +19,10 @@ class Interruption:
     def overdue(self) -> bool:
         return self.stop_by is not None and time.monotonic() >= self.stop_by
 
+    def time_left(self) -> float:
+        """Seconds until a scheduler ends the run."""
+        return float("inf")
+
     def hurry(self) -> None:
         """Nothing more is waited for."""
         self.stop_by = time.monotonic()

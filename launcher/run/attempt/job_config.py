@@ -3,8 +3,9 @@
 import json
 from contextlib import suppress
 
+from launcher.decision.decide import failed_handlers
 from launcher.decision.steps import allowed_in_place, paging_is_next
-from launcher.inside.safe_train_inside.protocol import JobConfig, Raised
+from launcher.inside.safe_train_inside.protocol import JobConfig
 from launcher.model.fidelity import EXACT
 from launcher.model.settings import RESUME, Settings
 from launcher.record.files import write_whole
@@ -26,14 +27,8 @@ def with_hooks(
             watch=True,
             in_place=allowed_in_place(ladder, settings),
             in_place_fidelity=EXACT if larger_card or pages else ladder.fidelity,
+            failed_handlers=failed_handlers(recorder.run.attempts),
         )
-        failed = [
-            error.handler
-            for each in recorder.run.attempts
-            for error in each.events(Raised)
-            if error.handler and error.step >= each.steps
-        ]
-        job_config = job_config.but(failed_handlers=failed)
         if resumes and ladder.backup and not ladder.resume:
             job_config = job_config.but(backup=str(paths.keras_backup), resume_after=ladder.resume_after)
         if written := recorder.traces.written:

@@ -1,13 +1,14 @@
 """Carries a job's output to the log, the scanner and our own streams."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
 
 from launcher.diagnosis.scanner import Scanner
-from launcher.model.failure import Signature
+from launcher.run.attempt.folding import DumpFilter
 from launcher.run.attempt.log import Log
 from launcher.system import Channels
 from launcher.system.console import Console
@@ -15,18 +16,18 @@ from launcher.system.outlet import Outlet
 
 # A progress bar comes a few bytes at a time, and scanning costs much the same for few as for many.
 _SCAN_AT = 2**14
+_TAIL = 2**12
 
 
 class Relay:
-    def __init__(
-        self, console: Console, stdout: Outlet, log: Log, signatures: Callable[[], Sequence[Signature]]
-    ) -> None:
+    def __init__(self, console: Console, stdout: Outlet, log: Log, scanner: Callable[[], Scanner]) -> None:
         self.bytes = 0
-        self.tail = b""  # the last few bytes, in which a prompt would be
+        self.tail = b""  # the last bytes, in which a prompt or a progress bar would be
+        self.spoke_at = 0.0
         self.held_up = False  # a slow reader or disk is why nothing comes
         self.ended = False
         self._scanner = Scanner(())  # until there is output, so the job does not wait for the catalogue
-        self._signatures: Callable[[], Sequence[Signature]] | None = signatures
+        self._new_scanner: Callable[[], Scanner] | None = scanner
         self._pending: list[tuple[int, bytes]] = []
         self._scanned = 0
         self._lock = threading.Lock()  # over the scanner and what it has yet to see
@@ -54,17 +55,22 @@ class Relay:
             yield self._scanner
 
     def _carry(self, on_end: Callable[[], None]) -> None:
+        filters = {stream: DumpFilter() for stream, outlet in enumerate(self._outlets) if outlet.is_terminal}
         for stream, chunk in self._channels.read():
             self.held_up = True
             self.bytes += len(chunk)
-            self.tail = (self.tail + chunk[-64:])[-64:]
+            self.tail, self.spoke_at = (self.tail + chunk[-_TAIL:])[-_TAIL:], time.time()
             self._log.write(chunk)
-            self._outlets[stream].relay(chunk)
+            if shown := filters[stream].fold(chunk) if stream in filters else chunk:
+                self._outlets[stream].relay(shown)
             with self._lock:
                 self._pending.append((stream, chunk))
                 if self.bytes - self._scanned >= _SCAN_AT:
                     self._scan()
             self.held_up = False
+        for stream, each in filters.items():
+            if each.held:
+                self._outlets[stream].relay(each.held)
         self._log.close()
         self.ended = True
         on_end()
@@ -73,8 +79,8 @@ class Relay:
         pending, self._pending = self._pending, []
         self._scanned = self.bytes
         try:
-            if pending and self._signatures:
-                self._scanner, self._signatures = Scanner(self._signatures()), None
+            if pending and self._new_scanner:
+                self._scanner, self._new_scanner = self._new_scanner(), None
             for stream, run in groupby(pending, key=itemgetter(0)):
                 self._scanner.feed(b"".join(chunk for _, chunk in run), stream)
         except Exception as error:  # if the relay died, the job would block on a full pipe

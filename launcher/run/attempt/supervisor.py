@@ -12,6 +12,7 @@ from launcher.run.attempt.card_check import CardCheck
 from launcher.run.attempt.card_sampler import CardSampler
 from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
+from launcher.run.attempt.pace_meter import PaceMeter
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.watchdog import Ending, Observation, Watchdog, at_prompt
 from launcher.system import ProcessTree
@@ -41,6 +42,7 @@ class Supervision(NamedTuple):
     heartbeat: Callable[[], None]  # called every tick
     inside: Inside | None = None
     check: CardCheck | None = None
+    pace: PaceMeter | None = None
 
 
 class Supervisor:
@@ -124,20 +126,22 @@ class Supervisor:
             self._console.warn(cpu_fallback_warning(fallback.line), "cpu")
             if self._watch.require_gpu:
                 return Ending.CPU_FALLBACK
+        if self._watch.pace and self._watch.pace.is_too_slow(relay.tail):
+            return Ending.SLOW
         output = relay.bytes > self._bytes_seen or relay.held_up
         self._bytes_seen = relay.bytes
         inside = self._watch.inside
         working = bool(inside and inside.worked())
-        suspicious = inside.alarming(suspicion) if inside else bool(suspicion)
-        paused, busy = at_prompt(relay.tail), False
-        if not output and (suspicious or self._limits.stall_timeout):
+        alarm = inside.alarm(suspicion, relay.spoke_at) if inside else None
+        paused, busy = at_prompt(relay.tail[-64:]), False
+        if not output and (alarm or self._limits.stall_timeout):
             members = self._tree.members()
             paused = paused or self._activity.paused(members, self._tree.pid)
             busy = self._activity.busy(members, heartbeats_count=False) or self._watch.cards.busy()
             working = working or self._activity.filing
         fatal_seen = bool(fatal) and not (inside and inside.recovered())
         return self._watchdog.observe(
-            Observation(seconds, output, busy, paused, suspicious, fatal_seen, working)
+            Observation(seconds, output, busy, paused, bool(alarm), fatal_seen, working, alarm == "caught")
         )
 
     @cached_property
@@ -152,6 +156,7 @@ class Supervisor:
             Ending.STALL: f"The job has been silent for {format_duration(self._limits.stall_timeout or 0)}.",
             Ending.SIGNATURE: "The job reported a failure, and the ladder says stop_on_signature.",
             Ending.CPU_FALLBACK: "The job is not using its GPU, and --require-gpu was given.",
+            Ending.SLOW: "That is too slow for --finish-within, which can be raised.",
             Ending.DEADLINE: f"The deadline of {format_duration(self._limits.deadline or 0)} has come.",
         }[ending]
 

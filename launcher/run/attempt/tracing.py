@@ -2,31 +2,21 @@
 
 import os
 import re
-import zlib
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from launcher.inside.safe_train_inside.observer.sources import checksum
 from launcher.inside.safe_train_inside.protocol import Used, Wrote
 from launcher.model.run import Attempt
 from launcher.model.traces import Traces, Written
 from launcher.record.paths import home
 
 _MOST_FILES = 20_000
-_LARGEST = 2**21  # as inside the job
 # What libraries keep for themselves.
 _CACHE = re.compile(
     r"^/(dev|proc|sys)/|[/\\](\.cache|__pycache__|\.git|\.triton|\.nv|torchinductor_\w+|__autograph\w*\.py"
-    r"|keras\.json|fontlist-\w+\.json|[^/\\]*\.lock)([/\\]|$)"
+    r"|\.keras(?=[/\\])|keras\.json|fontlist-\w+\.json|[^/\\]*\.lock)([/\\]|$)"
 )
-
-
-def checksum(path: str | Path) -> int | None:
-    """None for a file that is missing or large."""
-    with suppress(OSError, ValueError):
-        if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST:
-            return zlib.crc32(Path(path).read_bytes())
-    return None
 
 
 def files_read(attempts: Sequence[Attempt]) -> set[str] | None:
@@ -65,15 +55,6 @@ class FileTracer:
             elif not event.appends and self._attempt in entry.appended:
                 entry.appended.remove(self._attempt)
         return "wandb" not in event.path
-
-    def left_at(self, path: str) -> int | None:
-        """The step at which an earlier attempt wrote the file. None if this one has written it since."""
-        entries = [
-            entry
-            for known, entry in self._traces.written.items()
-            if known == path or (known.endswith("*") and path.startswith(known[:-1]))
-        ]
-        return None if not entries or self._attempt in entries[-1].attempts else entries[-1].step
 
     def _matters(self, path: str) -> bool:
         return not path.startswith(self._state) and not _CACHE.search(path.removeprefix(self._folder[:-1]))

@@ -22,6 +22,7 @@ class Ending(str, Enum):
     SIGNATURE = "signature"
     CPU_FALLBACK = "cpu_fallback"
     DEADLINE = "deadline"
+    SLOW = "slow"
 
 
 class Observation(NamedTuple):
@@ -32,6 +33,7 @@ class Observation(NamedTuple):
     suspicious: bool = False  # a fatal signature, with no ordinary output since
     fatal_seen: bool = False
     working: bool = False  # it makes steps or writes files
+    caught: bool = False  # the job has handled that error, and may be waiting to try again
 
 
 def at_prompt(tail: bytes) -> bool:
@@ -48,7 +50,7 @@ class Watchdog:
         self._silent = 0 if seen.output or seen.paused else self._silent + seen.seconds
         in_doubt = seen.suspicious and self._silent and not seen.working
         self._fruitless = self._fruitless + seen.seconds if in_doubt else 0
-        self._idle = 0 if seen.busy or not self._fruitless else self._idle + seen.seconds
+        self._idle = 0 if seen.busy or seen.caught or not self._fruitless else self._idle + seen.seconds
         self._since_fatal += seen.seconds if seen.fatal_seen and not seen.paused else 0
         if limits.stop_on_signature and self._since_fatal >= _LAST_WORDS:
             return Ending.SIGNATURE

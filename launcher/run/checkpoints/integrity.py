@@ -6,13 +6,11 @@ import zipfile
 from pathlib import Path
 from typing import BinaryIO
 
+from launcher.run.checkpoints.search import files_of
+
 _TENSORFLOW_INDEX_END = bytes.fromhex("57fb808b247547db")
 # Smaller files differ in size by their content. Larger ones hold the same tensors each time.
 _COMPARABLE_SIZE = 2**16
-
-
-def files_of(checkpoint: Path) -> list[Path]:
-    return [each for each in checkpoint.rglob("*") if each.is_file()] if checkpoint.is_dir() else [checkpoint]
 
 
 def is_whole(checkpoint: Path, previous: Path | None) -> bool:

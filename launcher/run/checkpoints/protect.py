@@ -1,8 +1,8 @@
-"""Copies a failed attempt's files aside, since a retry's first save may overwrite them."""
+"""Keeps a failed attempt's files aside, since a retry may overwrite or delete them."""
 
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,42 +17,63 @@ class NoRoom(Exception):
     """The copies cannot be made. The message says why."""
 
 
-def that_fit(extras: Mapping[Path, int], needed: int, to: Path) -> dict[Path, int]:
-    """The smallest of `extras`, in up to half of the room that `needed` bytes leave."""
-    room, chosen = 0, {}
-    with suppress(OSError):
-        room = min(_MOST_EXTRA, (shutil.disk_usage(to.parent).free - needed - _SPARE) // 2)
-    for file, size in sorted(extras.items(), key=lambda item: item[1]):
-        room -= size
-        if room >= 0:
-            chosen[file] = size
-    return chosen
+class Shelf:
+    """Files under `folder` keep their relative paths in `to`. `check` may raise between files."""
 
+    def __init__(self, folder: Path, to: Path, check: Callable[[], None]) -> None:
+        self.kept: set[Path] = set()
+        self._folder, self._to, self._check = folder.resolve(), to, check
 
-def copy_aside(files: Mapping[Path, int], folder: Path, to: Path, check: Callable[[], None]) -> None:
-    """Files under `folder` keep their relative paths. `check` is called between files, and may raise."""
-    size, folder = sum(files.values()), folder.resolve()
-    try:
-        free = shutil.disk_usage(to.parent).free
-        if size + _SPARE > free:
-            raise NoRoom(f"they take {format_size(size)}, and {to.parent} has {format_size(free)} free")
+    def link(self, files: Iterable[Path]) -> None:
+        """A second name takes no room, and saves a file from `rm` and `mv`. It works only within one disk."""
         for file in files:
-            check()
-            inside = file.is_relative_to(folder)
-            copy = to / file.relative_to(folder) if inside else to.joinpath("elsewhere", *file.parts[1:])
-            make_private(copy.parent)
-            _copy(file, copy)
-    except OSError as error:
-        shutil.rmtree(to, ignore_errors=True)
-        raise NoRoom(f"copying them to {to.parent} failed ({error.strerror})") from None
+            with suppress(OSError):
+                os.link(file, self._place(file))
+                self.kept.add(file)
+
+    def copy(self, needed: Collection[Path], extras: Iterable[Path]) -> None:
+        """Of the extras it takes the smallest, in up to half of the room that is left."""
+        chosen = [file for file in needed if file not in self.kept]
+        size = sum(map(size_of, chosen))
+        try:
+            free = shutil.disk_usage(self._to.parent).free
+            if chosen and size + _SPARE > free:
+                raise NoRoom(
+                    f"they take {format_size(size)}, and {self._to.parent} has {format_size(free)} free"
+                )
+            room = min(_MOST_EXTRA, (free - size - _SPARE) // 2)
+            for file in sorted(set(extras) - self.kept - set(chosen), key=size_of):
+                room -= size_of(file)
+                chosen += [file] * (room >= 0)
+            for file in chosen:
+                self._copy(file, self._place(file))
+        except OSError as error:
+            shutil.rmtree(self._to, ignore_errors=True)
+            raise NoRoom(f"copying them to {self._to.parent} failed ({error.strerror})") from None
+
+    def _place(self, file: Path) -> Path:
+        self._check()
+        inside = file.is_relative_to(self._folder)
+        place = self._to.joinpath(
+            *(file.relative_to(self._folder).parts if inside else ("elsewhere", *file.parts[1:]))
+        )
+        make_private(place.parent)
+        return place
+
+    def _copy(self, file: Path, copy: Path) -> None:
+        try:
+            status = file.stat()
+            copy.unlink(missing_ok=True)  # a launcher that was stopped may have left a link
+            shutil.copyfile(file, copy)
+            os.utime(copy, (status.st_atime, status.st_mtime))
+        except (FileNotFoundError, PermissionError):
+            # Another job's file, rotated away or not ours to read. Our job wrote none that it cannot read.
+            if os.access(file, os.R_OK):
+                raise
+        self.kept.add(file)
 
 
-def _copy(file: Path, copy: Path) -> None:
-    try:
-        status = file.stat()
-        shutil.copyfile(file, copy)
-        os.utime(copy, (status.st_atime, status.st_mtime))
-    except (FileNotFoundError, PermissionError):
-        # Another job's file, rotated away or not ours to read. Our job wrote none that it cannot read.
-        if os.access(file, os.R_OK):
-            raise
+def size_of(file: Path) -> int:
+    with suppress(OSError):
+        return file.stat().st_size
+    return 0

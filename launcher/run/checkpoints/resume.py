@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 
-from launcher.run.checkpoints.integrity import files_of, is_whole
-from launcher.run.checkpoints.search import CLOCK_SLACK, matches
+from launcher.run.checkpoints.integrity import is_whole
+from launcher.run.checkpoints.search import CLOCK_SLACK, files_of, matches
 
 _LOADING = re.compile(
     r"EOFError|Unpickling|DataLoss|BadZipFile|DecodeError|truncated|corrupt|PytorchStreamReader"

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 
+from launcher.inside.safe_train_inside.observer.sources import checksum
 from launcher.model.job import Job
 from launcher.model.traces import Traces
-from launcher.run.attempt.tracing import checksum
 from launcher.run.remembered.fingerprint import relevant_arguments
 
 _MOST_ENTRIES = 2000

@@ -3,13 +3,15 @@
 import json
 import zlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from launcher.decision.crowding import others_share
+from launcher.decision.pace import TOO_SLOW
 from launcher.decision.steps import take
 from launcher.gpus.cards import Card
 from launcher.model.failure import Kind
-from launcher.model.ladder import ACCUMULATION, Ladder, Rung, Value
+from launcher.model.ladder import ACCUMULATION, UNIFIED_MEMORY, Ladder, Rung, Value
 from launcher.model.run import CardUse, Run
 from launcher.model.settings import Settings
 from launcher.remedies.remedy import PassedOver, Situation
@@ -30,6 +32,9 @@ class Remembered(NamedTuple):
     promised: str | None = None  # the fidelity that these settings gave
     outgrown: bool = False  # the job did not fit these cards without a change, and there were larger ones
     seen: Mapping[str, Mapping[str, Any]] = {}  # what showed where the knobs live
+    growth: bool = True
+    patient: bool = False
+    too_slow_for: float | None = None  # the `finish_within` that using the host's memory would have missed
 
 
 def card_kind(cards: Sequence[Card] | Sequence[CardUse]) -> str:
@@ -62,12 +67,17 @@ def to_remember(run: Run, ladder: Ladder) -> Remembered:
         fallbacks=dict(last.position.fallbacks),
         needed=max(filter(None, map(_needed, last.cards)), default=None),
         promised=run.fidelity,
+        growth=last.position.growth,
+        patient=last.position.patient,
+        too_slow_for=ladder.finish_within if last.position.dropped.get(UNIFIED_MEMORY) == TOO_SLOW else None,
     )
 
 
 def allowed_settings(entry: Remembered, situation: Situation) -> Settings:
     """Walks today's ladder towards the entry, taking only rungs that do not go beyond it."""
-    settings = Settings(fallbacks=entry.fallbacks)
+    dropped = {} if entry.too_slow_for is None else {UNIFIED_MEMORY: TOO_SLOW}
+    bare = Settings(dropped=dropped, growth=entry.growth, patient=entry.patient)
+    settings = replace(bare, fallbacks=entry.fallbacks)
     situation = situation._replace(learned=entry.knobs)
     for number, rung in enumerate(situation.ladder.rungs, 1):
         if (rung.env or rung.args) and _checksum(rung) not in entry.extras:
@@ -85,7 +95,7 @@ def allowed_settings(entry: Remembered, situation: Situation) -> Settings:
             ):
                 break
             settings = further
-    return settings if settings.rungs else Settings()
+    return settings if settings.rungs else bare
 
 
 def _towards(old: Value | None, new: Value, goal: Value | None) -> bool:

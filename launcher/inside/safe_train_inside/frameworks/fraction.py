@@ -28,7 +28,8 @@ def install(job_config: JobConfig) -> None:
 
 
 def install_cap(job_config: JobConfig, hooks: Dict[str, Callable[[Cap, Any], None]]) -> None:
-    if "memory_fraction" in job_config.settings:
+    """Paging needs no cap. The driver moves the pool's pages to the host when cuDNN asks for room."""
+    if "memory_fraction" in job_config.settings and "unified_memory" not in job_config.settings:
         cap = Cap(job_config.settings["memory_fraction"], job_config.card_mib)
         for module, hook in hooks.items():
             after_import(module, functools.partial(hook, cap))

@@ -7,8 +7,8 @@ def install(job_config: JobConfig) -> None:
     from . import cards, children, files, given, process, sources
 
     sources.install()
-    files.install(job_config.earlier)
+    files.Files().install()
     cards.install(job_config.visible or None)
-    process.install()
+    process.End().install()
     children.install()
     given.install(job_config.given)

@@ -3,7 +3,7 @@
 import os
 
 from ..imports import after_import
-from ..patching import patch
+from ..patching import around
 from ..protocol import VARIABLE
 
 TYPE_CHECKING = False
@@ -11,23 +11,19 @@ if TYPE_CHECKING:
     from typing import Any
 
 _FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_ENV = 6  # its place among the arguments, on every platform
+_ENV = 11  # its place among the arguments. Nobody passes so many by position.
 
 
 def install() -> None:
-    after_import("subprocess", lambda module: patch(module.Popen, "_execute_child", _reaching, __name__))
+    after_import("subprocess", lambda module: around(module.Popen, "__init__", _reaching, __name__))
 
 
-def _reaching(execute: "Any") -> "Any":
-    def reaching(self: "Any", *args: "Any", **options: "Any") -> "Any":
-        try:
-            env = dict(os.environ if args[_ENV] is None else args[_ENV])
-            paths = env.get("PYTHONPATH", "")
-            if VARIABLE in env and _FOLDER not in paths.split(os.pathsep):
-                env["PYTHONPATH"] = os.pathsep.join(filter(None, [_FOLDER, paths]))
-                args = (*args[:_ENV], env, *args[_ENV + 1 :])
-        except Exception:  # a mistake that the call itself will report
-            pass
-        return execute(self, *args, **options)
-
-    return reaching
+def _reaching(start: "Any", *args: "Any", **options: "Any") -> "Any":
+    try:
+        env = dict(os.environ if options.get("env") is None else options["env"])
+        paths = env.get("PYTHONPATH", "")
+        if VARIABLE in env and _FOLDER not in paths.split(os.pathsep) and len(args) <= _ENV:
+            options["env"] = {**env, "PYTHONPATH": os.pathsep.join(filter(None, [_FOLDER, paths]))}
+    except Exception:  # a mistake that the call itself will report
+        pass
+    return start(*args, **options)

@@ -5,77 +5,87 @@ import os
 import sys
 
 from .. import events
+from ..features import install_feature
 from ..imports import after_import
 from ..patching import Builtin, patch
 from ..protocol import Died, Ended
-from . import progress, sources
+from . import private, progress, sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Set
+    from typing import Any, Sequence
 
 _MOST_FRAMES = 60
-_ended: "Set[int]" = set()
-_started = os.getpid()
 
 
-def install() -> None:
-    atexit.register(_at_exit)
-    patch(os, "_exit", lambda original: Builtin("os", original, _before_hard_exit), __name__)
-    # A thread that never ends keeps a process that has failed from reaching atexit.
-    after_import("threading", lambda module: patch(module, "_shutdown", _reporting_first, __name__))
-    after_import("multiprocessing.process", lambda m: patch(m.BaseProcess, "_bootstrap", _watched, __name__))
+class End:
+    def __init__(self) -> None:
+        self._started = os.getpid()
+        self._reported = 0  # the process whose end has been sent. A fork inherits its parent's.
+
+    def install(self) -> None:
+        atexit.register(self._at_exit)
+        for name in ("_exit", "execv", "execve"):
+            patch(os, name, lambda original: Builtin("os", original, self._before_hard_exit), __name__)
+        # A thread that never ends keeps a process that has failed from reaching atexit.
+        _hook("Seeing a failure that a thread outlives", private.THREADS, self._reporting_first)
+        _hook("Seeing how a worker process ends", private.WORKERS, self._watched)
+
+    def _at_exit(self) -> None:
+        error, traceback = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+        # A debugger or a test runner sets these too, for an exception that did not come from the top.
+        self._report(error if traceback and traceback.tb_frame.f_back is None else None, traceback)
+
+    def _before_hard_exit(self, args: "Any", _: "Any") -> None:
+        if os.getpid() == self._started:
+            _, error, traceback = sys.exc_info()
+            self._report(error if len(args) == 1 and args[0] else None, traceback)
+
+    def _reporting_first(self, shutdown: "Any") -> "Any":
+        def reporting() -> "Any":
+            self._at_exit()
+            return shutdown()
+
+        return reporting
+
+    def _watched(self, bootstrap: "Any") -> "Any":
+        """multiprocessing catches its child's exception, and leaves a fork without running atexit."""
+
+        def watched(process: "Any", *args: "Any", **options: "Any") -> "Any":
+            own = process.run
+            progress.forked()
+
+            def run() -> None:
+                try:
+                    own()
+                except BaseException as error:
+                    # PyTorch's spawn passes an exception on, and then exits.
+                    cause = (error.code and error.__context__) if isinstance(error, SystemExit) else error
+                    self._report(cause or None, getattr(cause, "__traceback__", None))
+                    raise
+                self._report(None, None)
+
+            process.run = run
+            return bootstrap(process, *args, **options)
+
+        return watched
+
+    def _report(self, error: "Any", traceback: "Any") -> None:
+        with events.tolerated("safe-train could not note how the process ended"):
+            progress.report()
+            if self._reported != os.getpid():
+                self._reported = os.getpid()
+                events.send(_death(error, traceback) if isinstance(error, BaseException) else Ended())
 
 
-def _at_exit() -> None:
-    error, traceback = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
-    # A debugger or a test runner sets these too, for an exception that did not come from the top.
-    _end(error if traceback and traceback.tb_frame.f_back is None else None, traceback)
+def _hook(title: str, names: "Sequence[str]", wrap: "Any") -> None:
+    module, _, path = names[0].partition(":")
+    owner, _, name = path.rpartition(".")
 
+    def hook(found: "Any") -> None:
+        install_feature(title, names, lambda: patch(getattr(found, owner, found), name, wrap, title))
 
-def _before_hard_exit(args: "Any", _: "Any") -> None:
-    if os.getpid() == _started:
-        _, error, traceback = sys.exc_info()
-        _end(error if args and args[0] else None, traceback)
-
-
-def _reporting_first(shutdown: "Any") -> "Any":
-    def reporting() -> "Any":
-        _at_exit()
-        return shutdown()
-
-    return reporting
-
-
-def _watched(bootstrap: "Any") -> "Any":
-    """multiprocessing catches its child's exception, and leaves a fork without running atexit."""
-
-    def watched(self: "Any", *args: "Any", **options: "Any") -> "Any":
-        own = self.run
-        progress.forked()
-
-        def run() -> None:
-            try:
-                own()
-            except BaseException as error:
-                # PyTorch's spawn passes an exception on, and then exits.
-                cause = (error.code and error.__context__) if isinstance(error, SystemExit) else error
-                _end(cause or None, getattr(cause, "__traceback__", None))
-                raise
-            _end(None, None)
-
-        self.run = run
-        return bootstrap(self, *args, **options)
-
-    return watched
-
-
-def _end(error: "Any", traceback: "Any") -> None:
-    with events.tolerated("safe-train could not note how the process ended"):
-        progress.report()
-        if os.getpid() not in _ended:
-            _ended.add(os.getpid())
-            events.send(_death(error, traceback) if isinstance(error, BaseException) else Ended())
+    after_import(module, hook)
 
 
 def _death(error: BaseException, traceback: "Any") -> Died:
@@ -86,24 +96,21 @@ def _death(error: BaseException, traceback: "Any") -> Died:
         passing = passing + 1 if _only_passes_on(code, traceback.tb_lasti) else 0
         traceback = traceback.tb_next
     del frames[len(frames) - passing :]
-    kind, text = type(error), str(error)
+    kind = type(error)
     return Died(
         program=sources.program(),
-        arguments=[str(word) for word in sys.argv[1:200]],
+        arguments=sources.arguments(),
         parent=os.getppid(),
         error=f"{kind.__module__}.{kind.__name__}".replace("builtins.", ""),
-        # TensorFlow puts a long account of the graph before the cause.
-        message=text if len(text) < 6000 else f"{text[:2000]}\n{text[-4000:]}",
+        message=str(error),
         frames=frames if len(frames) < _MOST_FRAMES else frames[:30] + frames[-30:],
     )
 
 
 def _only_passes_on(code: "Any", at: int) -> bool:
     """Whether it is a wrapper of ours calling `original(*args)`, whose wrong arguments are the job's."""
-    return "safe_train_inside" in code.co_filename and code.co_code[at : at + 1] == _starred_call()
-
-
-def _starred_call() -> bytes:
+    if "safe_train_inside" not in code.co_filename:
+        return False
     import opcode  # only now, since most processes never die in our code
 
-    return bytes([opcode.opmap["CALL_FUNCTION_EX"]])
+    return bool(code.co_code[at] == opcode.opmap.get("CALL_FUNCTION_EX"))

@@ -1,0 +1,73 @@
+"""Whether a restart may have used what an earlier attempt left. Then it did not start from the same place."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from launcher.model.run import Attempt
+from launcher.model.traces import Traces
+from launcher.run.checkpoints.protect import size_of
+from launcher.run.checkpoints.search import Changes
+from launcher.system.file_reads import MOST_WATCHED, READ, WRITE, FirstUse
+
+# People and trackers read these while the job runs, and no training does.
+_LOGS = re.compile(r"\.(log|out|err|ipynb|lock|swp)$|tfevents|[/\\](wandb|mlruns)[/\\]|\.safe-train-")
+_MOST_NAMED = 50
+_HEAD = 2**12
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a retry starts from."""
+
+    changes: Changes
+    traces: Traces
+    checkpoint: str | None = None
+    args: tuple[str, ...] = ()  # that resume from it
+
+    @contextmanager
+    def watching(self, attempt: Attempt) -> Iterator[None]:
+        """Enters in the attempt what it read of these files, and what else stands in the way of `exact`."""
+        changes = self.changes
+        left = sorted(file for file in changes.written if file.exists() and not _LOGS.search(str(file)))
+        before = {file: (size_of(file), _head(file)) for file in left[:MOST_WATCHED]}
+        steps = {os.path.realpath(path): each.step for path, each in self.traces.written.items()}
+        gone = [path for path in changes.gone if not os.path.lexists(path) and not _LOGS.search(str(path))]
+        watches = FirstUse(left, READ | WRITE), FirstUse(left, READ)
+        try:
+            yield
+        finally:
+            first, read = (each.finish() for each in watches)
+        for file in filter(read.get, first):
+            size, head = before[file]
+            was_added_to = 0 < size < size_of(file) and _head(file).startswith(head)
+            if (first[file] & READ or was_added_to) and len(attempt.reread) < _MOST_NAMED:
+                prefixed = (
+                    n for each, n in steps.items() if each[-1] == "*" and str(file).startswith(each[:-1])
+                )
+                attempt.reread[str(file)] = steps.get(str(file)) or max(prefixed, default=0)
+        # Of an empty file a script may only ask whether it is there.
+        unknown = [file for file in left if file not in read or not (first.get(file) or before[file][0])]
+        if shifted := gone or sorted(file for file in changes.moved if file.exists()):
+            attempt.unlike_start = f"{_named(shifted)} had been moved or deleted during an earlier attempt"
+        elif unknown:
+            attempt.unlike_start = (
+                f"an earlier attempt had left {_named(unknown)}, which the script may have used"
+            )
+        elif changes.unsure:
+            attempt.unlike_start = (
+                f"{changes.unsure} has too many files to tell what an earlier attempt did there"
+            )
+
+
+def _head(file: Path) -> bytes:
+    with suppress(OSError), file.open("rb") as opened:
+        return opened.read(_HEAD)
+    return b""
+
+
+def _named(paths: list[Path]) -> str:
+    return paths[0].name + f" and {len(paths) - 1:,} more" * (len(paths) > 1)
