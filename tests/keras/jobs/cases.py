@@ -5,13 +5,12 @@ import tempfile
 
 import numpy as np
 import tensorflow as tf
+from measuring import HOOKED
 
 keras = tf.keras
 layers, losses, optimizers = keras.layers, keras.losses, keras.optimizers
 IS_3 = hasattr(keras, "ops")
 CASES = {}
-# The most examples that a Witness has seen at once.
-LARGEST = tf.Variable(0, dtype=tf.int64)
 
 _random = np.random.RandomState(0)
 # In batches of 14 and four slices, the slices are uneven, and the last batch has fewer examples than slices.
@@ -34,19 +33,6 @@ def keras_3_case(function):
     return case(function) if IS_3 else function
 
 
-class Witness(layers.Layer):
-    def __init__(self, **options):
-        super().__init__(**options)
-        self.supports_masking = True
-
-    def call(self, x):
-        LARGEST.assign(tf.maximum(LARGEST, tf.shape(x, out_type=tf.int64)[0]))
-        return tf.identity(x)
-
-    def compute_output_shape(self, shape):
-        return shape
-
-
 class Penalty(layers.Layer):
     def __init__(self, penalty):
         super().__init__()
@@ -60,21 +46,21 @@ class Penalty(layers.Layer):
 class Subclassed(keras.Model):
     def __init__(self):
         super().__init__()
-        self.witness, self.hidden, self.last = Witness(), layers.Dense(4, "tanh"), layers.Dense(2)
+        self.hidden, self.last = layers.Dense(4, "tanh"), layers.Dense(2)
 
     def call(self, x):
-        return self.last(self.hidden(self.witness(x)))
+        return self.last(self.hidden(x))
 
 
 def dense(*middle, **options):
-    first = [keras.Input((5,)), Witness(), layers.Dense(4, "tanh", **options)]
+    first = [keras.Input((5,)), layers.Dense(4, "tanh", **options)]
     return keras.Sequential([*first, *middle, layers.Dense(2)])
 
 
-def tagger(mask=True, witness=True):
+def tagger(mask=True):
     embedding = layers.Embedding(9, 4, mask_zero=mask)
     last = layers.Dense(3, kernel_regularizer=keras.regularizers.l2(0.05))
-    return keras.Sequential([keras.Input((6,), dtype="int32"), embedding, *[Witness()] * witness, last])
+    return keras.Sequential([keras.Input((6,), dtype="int32"), embedding, last])
 
 
 def compiled(model=None, loss="mse", optimizer=None, **options):
@@ -140,7 +126,7 @@ def py_dataset():
 @case
 def nested_inputs_and_outputs():
     inputs = {"a": keras.Input((5,), name="a"), "b": keras.Input((2,), name="b")}
-    hidden = Witness()(layers.Concatenate()([inputs["a"], inputs["b"]]))
+    hidden = layers.Concatenate()([inputs["a"], inputs["b"]])
     outputs = {"p": layers.Dense(2, name="p")(hidden), "q": layers.Dense(2, name="q")(hidden)}
     model = compiled(
         keras.Model(inputs, outputs),
@@ -182,7 +168,7 @@ def ignored_class():
 
 @case
 def recurrent_layer():
-    stack = [layers.Embedding(9, 4, mask_zero=True), layers.SimpleRNN(3), Witness(), layers.Dense(2)]
+    stack = [layers.Embedding(9, 4, mask_zero=True), layers.SimpleRNN(3), layers.Dense(2)]
     return fitted(compiled(keras.Sequential(stack)), TOKENS, Y)
 
 
@@ -298,10 +284,10 @@ class Positions(keras.Model):
     def __init__(self):
         super().__init__()
         self.tokens, self.positions = layers.Embedding(9, 4), layers.Embedding(8, 4)
-        self.witness, self.last = Witness(), layers.Dense(3)
+        self.last = layers.Dense(3)
 
     def call(self, x):
-        return self.last(self.witness(self.tokens(x) + self.positions(tf.range(tf.shape(x)[1]))))
+        return self.last(self.tokens(x) + self.positions(tf.range(tf.shape(x)[1])))
 
 
 @case
@@ -329,24 +315,37 @@ def python_control_flow():
 
 @case
 def saved_and_loaded():
-    model = compiled(keras.Sequential([Witness(), layers.Dense(2)]))
+    model = compiled(keras.Sequential([layers.Dense(2)]))
     trained = fitted(model)
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.keras" if IS_3 else "model.h5")
         model.save(path)
-        loaded = keras.models.load_model(path, custom_objects={"Witness": Witness})
+        loaded = keras.models.load_model(path)
     return trained, fitted(loaded), len(model.to_json())
 
 
 @case
 def changed_batch_norm():
-    model = compiled(keras.Sequential([Witness(), layers.BatchNormalization(momentum=0.5), layers.Dense(2)]))
-    fitted(model, np.ones((28, 5), "float32"), Y[:28])
-    return model.layers[1].get_weights()[2], model.layers[1].momentum
+    """Bare, it does by hand what the slices must do: each has its own statistics, and there is one update."""
+    blocks = [each for _ in range(6) for each in (layers.Dense(4, "tanh"), layers.BatchNormalization())]
+    model = compiled(keras.Sequential([keras.Input((3, 5, 1)), *blocks]), optimizer=optimizers.SGD(0.1))
+    x, y = np.tile(X[:BATCH, None, :, None], (1, 3, 1, 1)) * [[[1]], [[2]], [[3]]], np.ones((BATCH, 3, 5, 4))
+    if HOOKED:
+        model.train_on_batch(x, y)
+        return [each.numpy() for each in model.trainable_weights]
+    with tf.GradientTape() as tape:
+        outputs = tf.concat([model(each, training=True) for each in np.array_split(x, 4)], 0)
+        loss = tf.reduce_mean((outputs - 1) ** 2)
+    return [w - 0.1 * g for w, g in zip(model.trainable_weights, tape.gradient(loss, model.trainable_weights))]
 
 
 @case
-def changed_coupled_loss():
+def one_batch_norm():
+    return fitted(compiled(dense(layers.BatchNormalization())))
+
+
+@case
+def dice():
     def dice(y, p):
         p = tf.sigmoid(p)
         return 1 - 2 * tf.reduce_sum(y * p) / (tf.reduce_sum(y) + tf.reduce_sum(p))
@@ -364,12 +363,12 @@ class Trainee(layers.Layer):
 
 
 @case
-def changed_mixing_in_training():
+def mixing_in_training():
     return fitted(compiled(dense(Trainee(lambda _, x: x + tf.reverse(x, [0])))))
 
 
 @case
-def changed_own_statistics():
+def own_statistics():
     def count(layer, x):
         layer.total.assign_add(1.0)
         return x
@@ -378,7 +377,7 @@ def changed_own_statistics():
 
 
 @case
-def equivalent_dropout():
+def dropout():
     return fitted(compiled(dense(layers.Dropout(0.5))))
 
 
@@ -389,7 +388,7 @@ def shapes_that_only_real_examples_have():
             yield np.tile(X[:BATCH, None], (1, 7, 1)), Y[:BATCH]
 
     fold = layers.Lambda(lambda x: tf.reshape(x, [tf.shape(x)[0], 35]), output_shape=(35,))
-    model = keras.Sequential([keras.Input((None, 5)), Witness(), fold, layers.Dense(2)])
+    model = keras.Sequential([keras.Input((None, 5)), fold, layers.Dense(2)])
     specs = (tf.TensorSpec((None, None, 5)), tf.TensorSpec((None, 2)))
     return fitted(
         compiled(model),
@@ -417,7 +416,7 @@ def evaluation_by_the_model_s_own_step():
 
 
 @case
-def declined_own_train_step():
+def own_train_step():
     class Own(Subclassed):
         def train_step(self, data):
             return super().train_step(data)
@@ -428,7 +427,7 @@ def declined_own_train_step():
 @case
 def mirrored_with_masks_and_a_sum():
     with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-        masked = fitted(compiled(tagger(witness=False), cross_entropy(), metrics=["accuracy"]), TOKENS, TAGS)
+        masked = fitted(compiled(tagger(), cross_entropy(), metrics=["accuracy"]), TOKENS, TAGS)
         model = keras.Sequential([keras.Input((5,)), layers.Dense(2, activity_regularizer="l2")])
         summed = compiled(model, losses.MeanSquaredError(reduction="sum"), optimizers.SGD(0.01))
         return masked, fitted(summed, X[:29], Y[:29], validation_data=(X, Y)), model.predict(X, verbose=0)
@@ -440,12 +439,12 @@ class Scaled(Subclassed):
 
 
 @case
-def declined_no_common_axis():
+def no_common_axis():
     return fitted(compiled(Scaled()), tf.data.Dataset.from_tensors(((X, Y[:3]), Y)), None)
 
 
 @case
-def declined_no_common_axis_at_run_time():
+def inputs_of_different_lengths():
     class Unused(Subclassed):
         def call(self, x):
             return super().call(x[0])
@@ -455,29 +454,29 @@ def declined_no_common_axis_at_run_time():
 
 
 @case
-def declined_mixed_examples():
+def mixed_examples():
     return fitted(compiled(dense(layers.Lambda(lambda x: x - tf.reduce_mean(x, 0)))))
 
 
 @case
-def declined_stateful():
-    stack = [keras.Input((5, 1), batch_size=BATCH), Witness(), layers.SimpleRNN(2, stateful=True)]
+def stateful():
+    stack = [keras.Input((5, 1), batch_size=BATCH), layers.SimpleRNN(2, stateful=True)]
     return fitted(compiled(keras.Sequential(stack)), X[:28, :, None], Y[:28])
 
 
 @case
-def declined_fixed_batch():
+def fixed_batch():
     model = compiled(dense(layers.Lambda(lambda x: tf.reshape(x, [BATCH, 4]))))
     return fitted(model, X[:28], Y[:28])
 
 
 @case
-def declined_loss_of_no_known_form():
+def loss_of_no_known_form():
     return fitted(compiled(loss=lambda y, p: tf.norm(y - p)))
 
 
 @case
-def declined_loss_that_needs_a_positive():
+def loss_that_needs_a_positive():
     def recall(y, p):
         return -tf.reduce_sum(y * tf.sigmoid(p)) / tf.reduce_sum(y)
 

@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 import tensorflow as tf
-from measuring import distance, measured, notes_sent
+from measuring import distance, measured, events_sent
 from networks import SHAPE, Gan, Vae, compiled, dice, fitted, images, keras, layers, looped, tower, u_net
 
 CASES = {}
@@ -204,7 +204,7 @@ def hand_written_loop():
 
 
 folder, names = sys.argv[1], sys.argv[2:]
-sent = notes_sent() if "SAFE_TRAIN_RUN" in os.environ else None
+sent = events_sent() if "SAFE_TRAIN_RUN" in os.environ else None
 for name in names:
     path, found = os.path.join(folder, name), measured(CASES[name])
     if sent is None:
@@ -213,6 +213,6 @@ for name in names:
         continue
     with open(path, "rb") as file:
         bare = pickle.load(file)
-    report = {"peak": bare["peak"], "notes": sent}
+    report = {"peak": bare["peak"], "events": sent}
     print(json.dumps({"case": name, "distance": distance(bare, found), **report}), flush=True)
     sent.clear()

@@ -9,7 +9,9 @@ import sys
 import numpy as np
 import tensorflow as tf
 
+tf.get_logger().addFilter(lambda record: "retracing" not in record.getMessage())
 _COUNTS = "TF_CPU_BFC_MEM_LIMIT_IN_MB" in os.environ and hasattr(tf.config.experimental, "reset_memory_stats")
+HOOKED = []  # not empty once the cases run under safe-train
 if tf.version.VERSION.startswith("1."):
     tf.compat.v1.enable_v2_behavior()
 # One operation at a time, as on a card, so that the same batch always needs the same memory.
@@ -47,13 +49,14 @@ def distance(one, other):
     return float(np.max([np.max(np.abs(a - b) / (1 + np.abs(a))) for a, b in zip(one, other)]))
 
 
-def notes_sent():
+def events_sent():
     """A list that gets each event about a remedy."""
     sent, events = [], sys.modules["safe_train_inside.events"]
     send = events.send
+    HOOKED.append(True)
 
     def spy(event):
-        if hasattr(event, "remedy") or type(event).__name__ == "Trouble":
+        if hasattr(event, "remedy") or type(event).__name__ in ("Trouble", "Unavailable", "Raised"):
             sent.append({**vars(event), "topic": type(event).__name__.lower()})
         send(event)
 

@@ -72,8 +72,13 @@ class Rescue:
                 error = again
                 continue
             for event in step.applied():
-                event.in_place, event.step = True, progress.steps
-                events.say(f"Memory ran out, and the job goes on. {event.say}")
-                events.send(event)
+                report(event)
             return result
         raise GaveUp
+
+
+def report(event: Applied) -> None:
+    """Of a remedy that has been applied in place."""
+    event.in_place, event.step = True, progress.steps
+    events.say(f"Memory ran out, and the job goes on. {event.say}")
+    events.send(event)

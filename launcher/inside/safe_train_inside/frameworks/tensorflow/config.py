@@ -3,9 +3,12 @@
 import functools
 from typing import Any, Callable
 
+from ...features import install_feature
 from ...imports import after_import
 from ...patching import patch
 from ..fraction import cap_argument
+from . import private
+from .library import v1
 
 Change = Callable[[Any], None]
 
@@ -14,41 +17,40 @@ def change_everywhere(change: Change, by: str) -> None:
     """For the options of the allocator, which whatever first needs the devices settles for good."""
     changed = functools.partial(_changed, change)
 
-    def in_context(module: Any) -> None:
-        context = module.Context
-        if isinstance(getattr(context, "config", None), property):
-            patch(context, "config", lambda old: old.getter(lambda self: changed(old.fget(self))), by)
-        else:  # before TensorFlow 1.14
-            cap_argument(context, "__init__", "config", changed, by)
+    def install() -> None:
+        from tensorflow.python.client import device_lib
+        from tensorflow.python.eager.context import Context
 
-    after_import("tensorflow.python.eager.context", in_context)
-    after_import(
-        "tensorflow.python.client.device_lib",
-        lambda module: cap_argument(module, "list_local_devices", "session_config", changed, by),
-    )
-    change_in_sessions(change, by)
+        if isinstance(getattr(Context, "config", None), property):
+            patch(Context, "config", lambda old: old.getter(lambda self: changed(old.fget(self))), by)
+        else:  # before TensorFlow 1.14
+            cap_argument(Context, "__init__", "config", changed, by)
+        cap_argument(device_lib, "list_local_devices", "session_config", changed, by)
+        _in_sessions(change, by)
+
+    after_import("tensorflow", lambda _: install_feature(by, private.CONFIG, install))
 
 
 def change_in_sessions(change: Change, by: str) -> None:
-    def changed(config: Any) -> Any:
-        if config is None:  # the session would take the context's, which must not be lost
-            from tensorflow.python.eager import context
-
-            config = getattr(context.context(), "config", None)
-        return _changed(change, config)
-
     after_import(
-        "tensorflow.python.client.session",
-        lambda module: cap_argument(module.BaseSession, "__init__", "config", changed, by),
+        "tensorflow", lambda _: install_feature(by, private.CONFIG, lambda: _in_sessions(change, by))
     )
 
 
-def _changed(change: Change, config: Any) -> Any:
-    from tensorflow.core.protobuf import config_pb2
+def _in_sessions(change: Change, by: str) -> None:
+    from tensorflow.python.eager.context import context
 
-    if config is not None and not isinstance(config, config_pb2.ConfigProto):
+    def changed(config: Any) -> Any:
+        # With none, the session would take the context's, which must not be lost.
+        return _changed(change, getattr(context(), "config", None) if config is None else config)
+
+    cap_argument(v1().Session.__base__, "__init__", "config", changed, by)
+
+
+def _changed(change: Change, config: Any) -> Any:
+    copy = v1().ConfigProto()
+    if config is not None and not isinstance(config, type(copy)):
         return config  # TensorFlow's own error is the clearest
-    copy = config_pb2.ConfigProto()
     if config is not None:
         copy.CopyFrom(config)
     change(copy)

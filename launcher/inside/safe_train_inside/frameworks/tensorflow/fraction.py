@@ -10,12 +10,12 @@ from .config import change_everywhere
 
 
 def install(job_config: JobConfig) -> None:
-    install_cap(job_config, {"tensorflow.python.eager.context": _hook})
+    install_cap(job_config, {"tensorflow": _hook})
 
 
 def _hook(cap: Cap, _: Any) -> None:
     # Virtual devices would do it too, but they make a later set_memory_growth raise.
-    change_everywhere(functools.partial(_cap, cap), "fraction")
+    change_everywhere(functools.partial(_cap, cap), "Limiting TensorFlow's share of the card")
     events.send(Fraction(framework="TensorFlow"))
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any, Dict, List, Tuple
 
-from ..library import np
+from ...tensorflow.library import np
 
-_KERAS_SETS = ("model", "_model", "params", "validation_data", "_chief_worker_only")
+_KERAS_SETS = ("model", "params", "validation_data", "chief_worker_only")
 _LONGEST = 100_000
 
 
@@ -41,7 +41,7 @@ class Memory:
             for field, value in vars(callback).items():
                 name = f"{at} {type(callback).__name__}.{field}"
                 try:
-                    if field not in _KERAS_SETS:
+                    if field.lstrip("_") not in _KERAS_SETS:
                         plain[name] = _copy(value)
                 except _NotPlain:
                     other[name] = (id(value), len(value) if isinstance(value, (list, dict, set)) else 0)

@@ -1,40 +1,26 @@
 """What a fit needs in order to go on: weights, optimizer, history, and what Keras's callbacks remember."""
 
+import contextlib
 import os
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from ..library import Keras, np
+from .... import events
+from ...tensorflow.library import np, tf
+from ...tensorflow.stage import innermost
+from ..library import Keras
 from .store import Backup
 
 _WATCHERS = {"EarlyStopping", "ReduceLROnPlateau", "ModelCheckpoint"}
 _MEMORY = ("best", "best_epoch", "wait", "stopped_epoch", "cooldown_counter", "min_delta")
 
 
-class Progress:
-    """The epochs of every attempt so far."""
-
-    def __init__(self, backup: Optional[Backup]) -> None:
-        self.epochs: List[int] = backup.facts["epochs"] if backup else []
-        self.history: Dict[str, List[Any]] = backup.facts["history"] if backup else {}
-
-    def add(self, epoch: int, logs: Dict[str, Any]) -> None:
-        self.epochs.append(int(epoch))
-        for name, value in logs.items():
-            array = _storable(value)
-            self.history.setdefault(name, []).append(
-                array.tolist() if array.dtype.kind in "biuf" else str(value)
-            )
-
-    def complete(self, history: Any) -> None:
-        """Gives Keras's History the epochs that it did not see."""
-        history.epoch, history.history = list(self.epochs), dict(self.history)
+def size(keras: Keras, model: Any) -> int:
+    """In bytes, as float32."""
+    variables = [*_model_variables(keras, model), *_optimizer_variables(keras, model.optimizer)]
+    return sum(4 * int(np.prod(shape)) for shape in _shapes(variables))
 
 
-def variables(keras: Keras, model: Any) -> List[Any]:
-    return [*_model_variables(keras, model), *_optimizer_variables(keras, model.optimizer)]
-
-
-def capture(keras: Keras, model: Any, callbacks: List[Any], progress: Progress) -> Backup:
+def capture(keras: Keras, model: Any, callbacks: List[Any], history: Any) -> Backup:
     slots = _optimizer_variables(keras, model.optimizer)
     arrays = {"model": _read(keras, _model_variables(keras, model)), "optimizer": _read(keras, slots)}
     memories = {}
@@ -46,18 +32,18 @@ def capture(keras: Keras, model: Any, callbacks: List[Any], progress: Progress) 
         memories[key]["file"] = _checkpoint(callback)
         arrays[key] = [_storable(each) for each in getattr(callback, "best_weights", None) or ()]
     facts = {
-        "next_epoch": progress.epochs[-1] + 1,
+        "next_epoch": int(history.epoch[-1]) + 1,
         "stopped": bool(getattr(model, "stop_training", False)),
-        "epochs": progress.epochs,
-        "history": progress.history,
+        "epochs": list(map(int, history.epoch)),
+        "history": {name: list(map(_logged, values)) for name, values in history.history.items()},
         "optimizer": _names(slots),
         "callbacks": memories,
     }
     return Backup(facts, arrays)
 
 
-def restore(keras: Keras, model: Any, arguments: Dict[str, Any], backup: Backup) -> List[str]:
-    """Returns remarks. If the backup does not suit the model, it raises before it has changed a weight."""
+def restore(keras: Keras, model: Any, arguments: Dict[str, Any], backup: Backup) -> None:
+    """If the backup does not suit the model, it raises before it has changed a weight."""
     weights, saved = backup.arrays["model"], backup.arrays["optimizer"]
     if not model.built or len(_model_variables(keras, model)) < len(weights):
         model.predict(arguments["x"], batch_size=arguments.get("batch_size"), steps=1, verbose=0)
@@ -65,17 +51,14 @@ def restore(keras: Keras, model: Any, arguments: Dict[str, Any], backup: Backup)
     if _shapes(own) != _shapes(weights):
         raise ValueError("the model's weights have other shapes now")
     _build_optimizer(keras, model)
-    slots, remarks = _optimizer_variables(keras, model.optimizer), []
+    slots = _optimizer_variables(keras, model.optimizer)
     pairs = list(zip(slots, saved))
     if _shapes(slots) != _shapes(saved):
         by_name = dict(zip(zip(backup.facts["optimizer"], _shapes(saved)), saved))
         keys = zip(_names(slots), _shapes(slots))
         pairs = [(slot, by_name[key]) for slot, key in zip(slots, keys) if key in by_name]
-        remarks.append(
-            f"The optimizer has changed: {len(pairs)} of its {len(slots)} variables were restored."
-        )
+        events.warn(f"The optimizer has changed: {len(pairs)} of its {len(slots)} variables were restored.")
     _write(keras, [*zip(own, weights), *pairs])
-    return remarks
 
 
 def restore_callbacks(callbacks: List[Any], backup: Backup) -> None:
@@ -92,9 +75,9 @@ def restore_callbacks(callbacks: List[Any], backup: Backup) -> None:
             callback.best_weights = backup.arrays[key]
 
 
-def checkpoints_remain(callbacks: List[Any], backup: Backup) -> bool:
+def checkpoints_remain(callbacks: List[Any], facts: Dict[str, Any]) -> bool:
     """Whether the files that a finished fit wrote are there for the script to load."""
-    memories = backup.facts["callbacks"]
+    memories = facts["callbacks"]
     return all(memories.get(key, {}).get("file") == _checkpoint(each) for key, each in _watchers(callbacks))
 
 
@@ -127,39 +110,47 @@ def _model_variables(keras: Keras, model: Any) -> List[Any]:
 def _optimizer_variables(keras: Keras, optimizer: Any) -> List[Any]:
     if keras.is_3:
         return list(optimizer.variables)
-    scale = getattr(getattr(optimizer, "_loss_scale", None), "_weights", {})
-    optimizer = getattr(optimizer, "_optimizer", optimizer)
-    own = optimizer.variables() if hasattr(optimizer, "variables") else optimizer.weights
-    rate = getattr(optimizer, "learning_rate", getattr(optimizer, "lr", None))
-    return [*own, *[rate] * hasattr(rate, "assign"), *scale.values()]
+    scales = [each for each in vars(optimizer).values() if "LossScale" in type(each).__name__]
+    inner = innermost(optimizer)
+    own = inner.variables() if hasattr(inner, "variables") else inner.weights
+    others = [getattr(inner, "learning_rate", getattr(inner, "lr", None))]
+    others += [value for each in scales for value in vars(each).values()]
+    return [*own, *(each for each in others if hasattr(each, "assign"))]
 
 
 def _build_optimizer(keras: Keras, model: Any) -> None:
-    optimizer = model.optimizer if keras.is_3 else getattr(model.optimizer, "_optimizer", model.optimizer)
-    strategy = getattr(model, "distribute_strategy", None)
+    optimizer = model.optimizer if keras.is_3 else innermost(model.optimizer)
+    strategy, weights = getattr(model, "distribute_strategy", None), model.trainable_weights
     if hasattr(model, "_make_train_function"):  # TensorFlow 1
         model._make_train_function()
+    elif not hasattr(
+        optimizer, "build"
+    ):  # it makes its variables at its first update, which the backup undoes
+        model.distribute_strategy.run(
+            lambda: optimizer.apply_gradients([(tf.zeros_like(each), each) for each in weights])
+        )
     elif not getattr(optimizer, "built", False):
-        build = getattr(optimizer, "_create_all_weights", None) or optimizer.build
-        if strategy is None:
-            build(model.trainable_weights)
-        else:
-            with strategy.scope():
-                build(model.trainable_weights)
+        with strategy.scope() if strategy else contextlib.ExitStack():
+            optimizer.build(weights)
 
 
 def _read(keras: Keras, variables: List[Any]) -> List[Any]:
     if keras.is_3:
         return [_storable(variable.numpy()) for variable in variables]
-    return [_storable(value) for value in keras.module("backend").batch_get_value(variables)]
+    return [_storable(value) for value in keras.package.backend.batch_get_value(variables)]
 
 
 def _write(keras: Keras, pairs: List[Tuple[Any, Any]]) -> None:
     if not keras.is_3:
-        keras.module("backend").batch_set_value(pairs)
+        keras.package.backend.batch_set_value(pairs)
         return
     for variable, value in pairs:
         variable.assign(value)
+
+
+def _logged(value: Any) -> Any:
+    array = _storable(value)
+    return array.tolist() if array.dtype.kind in "biuf" else str(value)
 
 
 def _storable(value: Any) -> Any:

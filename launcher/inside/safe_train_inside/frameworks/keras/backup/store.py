@@ -1,4 +1,4 @@
-"""The backups on disk: FOLDER/PLACE/DETAILS-NUMBER/{latest,previous}.npz, and a claim for each attempt."""
+"""The backups on disk: FOLDER/PLACE/NUMBER/{latest,previous}.npz, and a claim for each attempt."""
 
 import contextlib
 import errno
@@ -6,17 +6,16 @@ import itertools
 import json
 import os
 import shutil
-from typing import Any, Dict, List, NamedTuple, Optional
+from typing import Any, Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
-from ..library import np
-from .identity import Identity
+from ...tensorflow.library import np
 
 FORMAT = 1
 _ATTEMPT = ("SAFE_TRAIN_RUN", "SAFE_TRAIN_ATTEMPT", "SLURM_RESTART_COUNT")
 # The job's own files come first.
 _SPARE_BYTES = 256 << 20
 # What a run's backups may take unasked: so much, and no more than this share of the disk's free space.
-MOST_BYTES, _MOST_SHARE = 2 << 30, 0.1
+_MOST_BYTES, _MOST_SHARE = 2 << 30, 0.1
 
 
 class Backup(NamedTuple):
@@ -24,49 +23,47 @@ class Backup(NamedTuple):
     arrays: Dict[str, List[Any]]
 
 
-class Slot:
-    """The folder of one call of fit. No two calls in an attempt get the same one.
+class Place:
+    """The backups of the fits that one line of the script starts. No two in an attempt get the same folder."""
 
-    A `loose` one may take over the backup of a fit that differs in its details.
-    """
+    def __init__(self, root: str, name: str) -> None:
+        self._root, self._path, self._folder = root, os.path.join(root, name), ""
 
-    def __init__(self, folder: str, who: Identity, loose: bool) -> None:
-        self.who, self._root = who, folder
-        place = os.path.join(folder, who.place)
-        os.makedirs(place, exist_ok=True)
-        known = os.listdir(place)
-        names = (f"{who.details}-{number}" for number in itertools.count(1))
-        name = next(name for name in names if _claim(os.path.join(place, name)))
-        self._folder = self._source = os.path.join(place, name)
-        self.is_exact = True
-        if loose and len(known) == 1 and name not in known and _claim(os.path.join(place, known[0])):
-            self._source, self.is_exact = os.path.join(place, known[0]), False
-
-    def read(self) -> Optional[Backup]:
-        """The newest that is whole. Raises only if there are some and none is."""
-        paths = [os.path.join(self._source, name) for name in ("latest.npz", "previous.npz")]
-        paths = [path for path in paths if os.path.exists(path)]
-        backup = None
-        for path in paths:
-            try:
-                backup = load(path)
+    def take(self, refusal: Callable[[Dict[str, Any]], str]) -> Tuple[Optional[Backup], str]:
+        """The first backup that is not refused, or else the last refusal."""
+        why = ""
+        for folder in itertools.takewhile(os.path.isdir, self._folders()):
+            if os.path.exists(_claim_on(folder)):
+                continue
+            # A file that is half written gives way to the one before it.
+            for path in filter(
+                os.path.exists, (os.path.join(folder, f"{n}.npz") for n in ("latest", "previous"))
+            ):
+                try:
+                    backup = load(path)
+                except Exception:
+                    why = "its backup is damaged"
+                    continue
+                why = refusal(backup.facts)
+                if not why and _claim(folder):
+                    self._folder = folder
+                    return backup, ""
                 break
-            except Exception:
-                if path == paths[-1]:
-                    raise
-        if not self.is_exact and not (backup and backup.facts["finished"]):
-            # It is the same fit under new details, and the place must go on knowing only one.
-            for path in paths:
-                os.replace(path, os.path.join(self._folder, os.path.basename(path)))
-            shutil.rmtree(self._source, ignore_errors=True)
-        return backup
+        return None, why
+
+    def _folders(self) -> Iterator[str]:
+        return (os.path.join(self._path, str(number)) for number in itertools.count(1))
 
     def has_room(self, size: int) -> bool:
+        os.makedirs(self._root, exist_ok=True)
         files = [os.path.join(folder, name) for folder, _, names in os.walk(self._root) for name in names]
         used = sum(map(os.path.getsize, files))
-        return used + size <= min(MOST_BYTES, _MOST_SHARE * (shutil.disk_usage(self._root).free + used))
+        return used + size <= min(_MOST_BYTES, _MOST_SHARE * (shutil.disk_usage(self._root).free + used))
 
     def write(self, backup: Backup, keep_previous: bool) -> None:
+        self._folder = self._folder or next(
+            each for each in self._folders() if not os.path.isdir(each) and _claim(each)
+        )
         draft, latest, previous = (
             os.path.join(self._folder, f"{n}.npz") for n in ("draft", "latest", "previous")
         )
@@ -84,12 +81,13 @@ class Slot:
                     os.remove(path)
 
 
+def _claim_on(folder: str) -> str:
+    return os.path.join(folder, "-".join(["claimed", *(os.environ.get(name, "") for name in _ATTEMPT)]))
+
+
 def _claim(folder: str) -> bool:
-    os.makedirs(folder, exist_ok=True)
     try:
-        os.mkdir(
-            os.path.join(folder, "-".join(["claimed", *(os.environ.get(name, "") for name in _ATTEMPT)]))
-        )
+        os.makedirs(_claim_on(folder))
     except FileExistsError:
         return False
     return True

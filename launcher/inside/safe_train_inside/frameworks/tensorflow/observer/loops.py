@@ -3,161 +3,131 @@
 Inside a `tf.function` those run only while it is traced. So each function's role is remembered from then.
 """
 
-import functools
-import sys
 import weakref
-from typing import Any, Callable, List, Optional
+from typing import Any, List, Optional, Tuple
 
 from ....observer.progress import progress, training
-from ....patching import patch
-from . import rates, stage
+from ..interception import Call, Interception
+from ..library import tf, v1
+from ..stage import Stage, observing
+
+_MOST_PASSES = 4096
 
 
 class _Role:
     """What a function did when it was traced."""
 
-    phase: Optional[str] = None
-    updates = False
+    trains = updates = evaluates = False
     evaluation_batch: Optional[int] = None
 
 
-class _Loop:
-    tapes = 0  # open ones
-    role: Optional[_Role] = None  # of the outermost function that is being called
-    new_pass = False  # a tape has been opened, and no model called under it yet
-    pending = True  # there has been a pass since the last update
-    passes: List[Any] = []  # before the first update: the examples of each, and the role it was traced in
+class Loops:
+    def __init__(self, interception: Interception, stage: Stage) -> None:
+        self._interception, self._stage = interception, stage
+        self._roles: weakref.WeakKeyDictionary[Any, _Role] = weakref.WeakKeyDictionary()
+        self._is_new_pass = False  # a tape has been opened, and no model called under it yet
+        self._has_passed = True  # since the last update
+        self._passes: List[
+            Tuple[Optional[int], Optional[_Role]]
+        ] = []  # the examples of each, before the first update
+        interception.tape_opened.subscribe(self._tape_opened)
+        interception.gradient.subscribe(self._gradient)
+        interception.update.subscribe(self._update)
+        interception.function_run.subscribe(self._function_run)
 
+    def _role(self) -> Optional[_Role]:
+        """Of the outermost function or graph that is being traced. None in eager code."""
+        if tf.executing_eagerly():
+            return None
+        graph = v1().get_default_graph()
+        while hasattr(graph, "outer_graph") and graph.outer_graph.building_function:
+            graph = graph.outer_graph
+        return self._roles.setdefault(graph, _Role())
 
-_loop = _Loop()
-_roles: "weakref.WeakKeyDictionary[Any, _Role]" = weakref.WeakKeyDictionary()
+    def _train(self) -> None:
+        role = self._role()
+        if role:
+            role.trains = True
+        else:  # after a finished training, a tape is as likely to draw a saliency map as to train
+            self._stage.enter(None if progress.trained else "training")
 
+    def _evaluate(self, examples: Optional[int]) -> None:
+        role = self._role()
+        if role:
+            role.evaluates, role.evaluation_batch = True, examples
+        else:
+            training.evaluation_batch = examples or training.evaluation_batch
+            self._stage.enter("evaluation")
 
-def _eagerly() -> bool:
-    return bool(sys.modules["tensorflow.python.eager.context"].executing_eagerly())
+    def model_called(self, examples: Optional[int], is_told_to_train: bool) -> bool:
+        """Returns whether the call is part of training."""
+        if examples and hasattr(tf, "distribute") and not tf.distribute.in_cross_replica_context():
+            examples *= tf.distribute.get_strategy().num_replicas_in_sync
+        if not (self._interception.tapes or is_told_to_train):
+            self._evaluate(examples)
+            return False
+        progress.trained = progress.trained and not is_told_to_train
+        if self._is_new_pass and training.passes is None and len(self._passes) < _MOST_PASSES:
+            self._passes.append((examples, self._role()))
+            training.batch = self._passes[0][0]
+        self._is_new_pass = False
+        self._train()
+        return True
 
+    def _tape_opened(self, call: Call) -> Any:
+        if not self._stage.keras_methods:
+            self._is_new_pass = self._is_new_pass or not self._interception.tapes
+            self._has_passed = True
+        return call.proceed()
 
-def _enter(phase: str) -> None:
-    role = _loop.role
-    if role:
-        phase = role.phase = "training" if role.phase == "training" else phase
-    elif not _eagerly():
-        return  # a graph is being built, to be run later
-    # After a finished training, a tape is as likely to draw a saliency map as to train.
-    stage.enter(None if phase == "training" and progress.trained else phase)
+    def _gradient(self, call: Call) -> Any:
+        if not self._stage.keras_methods:
+            with observing:
+                self._train()
+        return call.proceed()
 
+    def _update(self, call: Call) -> Any:
+        if self._stage.keras_methods:
+            return call.proceed()
+        role = None
+        with observing:
+            role = self._role()
+            self._stage.saw_optimizer(call.args[0])
+            # Passes that were traced in another function may have run any number of times.
+            if self._passes and all(each == (training.batch, role) for each in self._passes):
+                self._stage.first_update(training.batch, len(self._passes))
+            self._passes, self._is_new_pass = [], False
+            if role:
+                role.updates = True
+            else:
+                progress.trained = False
+            self._train()
+        result = call.proceed()
+        if not role:
+            self._count()
+        return result
 
-def model_called(examples: Optional[int], told_to_train: bool) -> bool:
-    """Returns whether the call is part of training."""
-    if examples and "tensorflow" in sys.modules:
-        distribute = sys.modules["tensorflow"].distribute
-        if not distribute.in_cross_replica_context():
-            examples *= distribute.get_strategy().num_replicas_in_sync
-    if not (_loop.tapes or told_to_train):
-        training.evaluation_batch = examples or training.evaluation_batch
-        if _loop.role:
-            _loop.role.evaluation_batch = examples
-        _enter("evaluation")
-        return False
-    if told_to_train:
-        progress.trained = False
-    if _loop.new_pass and training.passes is None and len(_loop.passes) < 4096:
-        _loop.passes.append((examples, _loop.role))
-        training.batch = _loop.passes[0][0]
-    _loop.new_pass = False
-    _enter("training")
-    return True
+    def _count(self) -> None:
+        if self._has_passed:  # one optimizer may wrap another, and the two make one update
+            self._has_passed = False
+            self._stage.updated()
 
-
-def _update(optimizer: Any) -> None:
-    rates.note_first(optimizer)
-    # Passes that were traced in another function may have run any number of times.
-    if _loop.passes and all(each == (training.batch, _loop.role) for each in _loop.passes):
-        stage.first_update(training.batch, len(_loop.passes))
-    _loop.passes = []
-    _loop.new_pass = False
-    if _loop.role:
-        _loop.role.updates = True
-    if _loop.role or _eagerly():
-        progress.trained = False
-    _enter("training")
-
-
-def _around(
-    owner: Any, name: str, before: Callable[[Any], None], after: Callable[[], None] = lambda: None
-) -> None:
-    def wrap(method: Any) -> Any:
-        @functools.wraps(method)
-        def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if stage.keras_method.open:
-                return method(self, *args, **kwargs)
-            with stage.watching:
-                before(self)
-            result = method(self, *args, **kwargs)
-            with stage.watching:
-                after()
-            return result
-
-        vars(watched)["autograph_info__"] = None  # AutoGraph leaves such a function alone
-        return watched
-
-    patch(owner, name, wrap, "observer")
-
-
-def watch_updates(optimizer: Any, method: str = "apply_gradients") -> None:
-    def count() -> None:
-        # One optimizer may wrap another, and the two make one update.
-        if _loop.pending and not _loop.role and _eagerly():
-            _loop.pending = False
-            stage.updated()
-
-    _around(optimizer, method, _update, count)
-
-
-def watch_tapes(module: Any) -> None:
-    def opened(tape: Any) -> None:
-        _loop.new_pass = _loop.new_pass or not _loop.tapes
-        _loop.tapes += 1
-        _loop.pending = True
-
-    def closed(tape: Any) -> None:
-        _loop.tapes = max(_loop.tapes - 1, 0)
-
-    _around(module.GradientTape, "__enter__", opened)
-    _around(module.GradientTape, "__exit__", closed)
-    _around(module.GradientTape, "gradient", lambda tape: _enter("training"))
-
-
-def watch_functions(module: Any) -> None:
-    def wrap(call: Any) -> Any:
-        @functools.wraps(call)
-        def watched(*args: Any, **kwargs: Any) -> Any:  # the function may have an argument called `self`
-            if stage.keras_method.open or _loop.role or not _eagerly():
-                return call(*args, **kwargs)
-            role = _Role()
-            with stage.watching:
-                role = _roles.setdefault(args[0], role)
-                _begin(role)
-            _loop.role = role
-            try:
-                result = call(*args, **kwargs)
-            finally:
-                _loop.role = None
-            if role.updates and _loop.pending:
-                _loop.pending = False
-                stage.updated()
-            return result
-
-        return watched
-
-    patch(module.Function, "__call__", wrap, "observer")
-
-
-def _begin(role: _Role) -> None:
-    if role.phase == "training":
-        _loop.pending = True
-    if role.phase == "evaluation" and not _loop.tapes:
-        training.evaluation_batch = role.evaluation_batch or training.evaluation_batch
-        _enter("evaluation")
-    elif role.phase and progress.phase != "training":
-        _enter("training")
+    def _function_run(self, call: Call) -> Any:
+        role = None if self._stage.keras_methods else self._roles.get(call.args[0].graph)
+        if not role:
+            return call.proceed()
+        outer = None
+        with observing:
+            outer = self._role()
+            if role.updates and outer:
+                outer.updates = True
+            if role.trains:
+                self._has_passed = True
+                progress.trained = progress.trained and not role.updates
+                self._train()
+            elif role.evaluates and not self._interception.tapes:
+                self._evaluate(role.evaluation_batch)
+        result = call.proceed()
+        if role.updates and not outer:
+            self._count()
+        return result
