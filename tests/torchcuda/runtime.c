@@ -69,15 +69,18 @@ static int start_context(void) {
 }
 
 static int take(Region *region, size_t n, enum Kind kind) {
-  int code = start_context();
+  int code = start_context(), lent = 0;
   if (code) return code;
   if (kind == MANAGED && getenv("TORCHCUDA_NO_MANAGED")) return UNSUPPORTED_CALL;
   const char *most = getenv("TORCHCUDA_PINNED_MIB");
   if (kind == PINNED && most && count.live[PINNED] + n > strtoull(most, 0, 10) * MIB) return CUDA_OOM;
-  if (kind == DEVICE && (count.requests++, !reserve(current(), n))) return count.refusals++, CUDA_OOM;
+  if (kind == DEVICE && (count.requests++, !reserve(current(), n))) {
+    if (!getenv("TORCHCUDA_DRIVER_SPILLS")) return count.refusals++, CUDA_OOM;
+    kind = MANAGED, lent = 1;
+  }
   uint64_t live = __sync_add_and_fetch(&count.live[kind], n);
   if (live > count.peak[kind]) count.peak[kind] = live;
-  *region = (Region){0, n, kind, current(), ordinal()};
+  *region = (Region){0, n, kind, current(), ordinal(), lent};
   return 0;
 }
 
@@ -268,8 +271,10 @@ const char *torchcuda_touch(const void *p, size_t n) {
 void torchcuda_copy(const void *to, const void *from, size_t n, int waits) {
   if (is_on_card(to) != is_on_card(from)) count.copied += n;
   count.waits += waits;
+  const char *speed = getenv("TORCHCUDA_BUS_MIB_S");
+  if (speed && is_on_card(to) != is_on_card(from)) usleep(n / atof(speed));
 }
-uint64_t torchcuda_waits(void) { return count.waits; }
+void *torchcuda_counts(void) { return &count; }
 
 __attribute__((destructor)) static void report(void) {
   FILE *file = owner == getpid() && getenv("TORCHCUDA_REPORT") ? fopen(getenv("TORCHCUDA_REPORT"), "a") : 0;

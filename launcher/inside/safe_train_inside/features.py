@@ -24,7 +24,7 @@ def install_feature(title: str, private: "Sequence[str]", install: "Callable[[],
         why = f"this release of {private[0].replace(':', '.').partition('.')[0]} has no `{missing[0]}`"
     except Exception as error:
         undo(title)
-        why = f"it could not be set up ({type(error).__name__}: {str(error).strip()[:200]})"
+        why = f"it could not be set up ({type(error).__name__}: {str(error).strip()})"
     events.send(Unavailable(feature=title, text=why))
     return False
 

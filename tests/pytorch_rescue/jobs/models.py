@@ -42,11 +42,11 @@ def convolutions(a, b, count=3):
 
 
 class UNet(nn.Module):
-    def __init__(self, w=16):
+    def __init__(self, w=16, depth=3):
         super().__init__()
-        self.down = nn.ModuleList([convolutions(3, w), convolutions(w, 2 * w), convolutions(2 * w, 4 * w)])
+        self.down = nn.ModuleList(convolutions(a, b, depth) for a, b in [(3, w), (w, 2 * w), (2 * w, 4 * w)])
         self.grow = nn.ModuleList(nn.ConvTranspose2d(2 * n, n, 2, 2) for n in (2 * w, w))
-        self.up = nn.ModuleList([convolutions(4 * w, 2 * w), convolutions(2 * w, w)])
+        self.up = nn.ModuleList(convolutions(2 * n, n, depth) for n in (2 * w, w))
         self.head = nn.Conv2d(w, 2, 1)
 
     def forward(self, x):
@@ -55,23 +55,34 @@ class UNet(nn.Module):
             skips.append(block(x))
             x = F.max_pool2d(skips[-1], 2)
         x = self.down[-1](x)
-        for grow, block in zip(self.grow, self.up):  # noqa: B905 (gpu-check may run on Python 3.8)
+        for grow, block in zip(self.grow, self.up):  # noqa: B905 (gpu-check may run on Python 3.9)
             x = block(torch.cat([grow(x), skips.pop()], 1))
         return self.head(x)
 
 
+def row(depth, width=32):
+    return nn.Sequential(*(layer for _ in range(depth) for layer in (nn.Linear(width, width), nn.Tanh()))).cuda()
+
+
 def tokens(count=16, length=64, words=64):
-    return torch.randint(words, (2, count, length))
+    return torch.randint(words, (2, count, length), device="cuda")
 
 
 def images(count=16, side=32):
-    return torch.randn(count, 3, side, side), torch.randint(2, (count, side, side))
+    return torch.randn(count, 3, side, side, device="cuda"), torch.randint(2, (count, side, side), device="cuda")
 
 
-def train(model, batches, optimiser=None):
-    optimiser = optimiser or torch.optim.Adam(model.parameters(), 1e-3)
-    for x, y in batches:
+def rows(mib, width=32):
+    """A batch for `row`, of which each layer saves so much."""
+    count = int(mib * 2**18) // width
+    return torch.randn(count, width, device="cuda"), torch.randint(width, (count,), device="cuda")
+
+
+def train(model, batch, steps=3, optimiser=None):
+    optimiser = optimiser or torch.optim.Adam(model.cuda().parameters(), 1e-3)
+    for _ in range(steps):
+        x, y = batch()
         optimiser.zero_grad()
         F.cross_entropy(model(x), y).backward()
         optimiser.step()
-    return model.state_dict()
+    return model

@@ -75,6 +75,12 @@ def own_line(frame: Any) -> str:
     return next((each for each in places if "-packages" not in each), places[0] if places else "")
 
 
+def is_in_own_code(frame: Any) -> bool:
+    """Whether the frame or a caller is the job's, and not a library's."""
+    line = own_line(frame)
+    return bool(line) and "-packages" not in line
+
+
 def _place(frame: Any, line: int) -> str:
     return f"{frame.f_code.co_filename}, line {line}"
 

@@ -16,7 +16,7 @@ def record(frame: Any, kind: type, message: str) -> None:
     with events.tolerated("safe-train could not record a lack of memory"):
         place, handler = handlers.own_line(frame), handlers.find_handler(frame, kind)
         _counts[place] += 1
-        where = handler.place if handler else ""
-        events.send(
-            Raised(place=place, handler=where, count=_counts[place], step=progress.steps, message=message)
-        )
+        event = Raised(place=place, count=_counts[place], step=progress.steps, message=message)
+        event.phase = progress.phase
+        event.handler, event.expected = handler or ("", False)
+        events.send(event)

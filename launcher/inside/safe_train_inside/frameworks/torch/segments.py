@@ -2,10 +2,9 @@
 
 import os
 import re
-from typing import Any, MutableMapping
+from typing import Any
 
 from ... import events
-from ...imports import after_import
 from ...patching import around
 from ...protocol import Applied, JobConfig
 
@@ -20,23 +19,17 @@ def variable(env: "Any") -> str:
     return next((name for name in VARIABLES if name in env), VARIABLES[0])
 
 
-def merge(env: MutableMapping[str, str]) -> None:
-    name = variable(env)
-    others = [each.strip() for each in _SETTING.findall(env.get(name, "")) if NAME not in each]
-    env[name] = ",".join([*filter(None, others), f"{NAME}:True"])
+def merged(settings: str) -> str:
+    others = [each.strip() for each in _SETTING.findall(settings) if NAME not in each]
+    return ",".join([*filter(None, others), f"{NAME}:True"])
 
 
 def install(job_config: JobConfig) -> None:
+    def set_variable(original: Any, env: Any, name: Any, value: Any) -> None:
+        original(env, name, merged(value) if name in VARIABLES else value)
+
     if job_config.settings.get(NAME):
-        merge(os.environ)
-        after_import("torch", _hook)
-
-
-def _hook(torch: Any) -> None:
-    def start_cuda(original: Any) -> Any:
-        merge(os.environ)  # the script may have set the variable since
-        return original()
-
-    if hasattr(torch._C, "_cuda_init"):
-        around(torch._C, "_cuda_init", start_cuda, __name__)
-    events.send(Applied(remedy=NAME))
+        around(type(os.environ), "__setitem__", set_variable, __name__)  # the script may set it later
+        name = variable(os.environ)
+        os.environ[name] = os.environ.get(name, "")
+        events.send(Applied(remedy=NAME))

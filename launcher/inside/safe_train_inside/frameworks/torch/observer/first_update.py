@@ -72,4 +72,4 @@ class FirstUpdate:
 
     def _gradient_now(self) -> Optional[Tuple[int, int]]:
         gradient = getattr(self._weight and self._weight(), "grad", None)
-        return None if gradient is None else (id(gradient), gradient._version)
+        return None if gradient is None else (id(gradient), getattr(gradient, "_version", 0))

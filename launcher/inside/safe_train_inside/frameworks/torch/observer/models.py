@@ -9,12 +9,10 @@ _DEEPEST = 4
 
 def batch(torch: Any, module: Any, args: Any, kwargs: Any, loaded: Optional[int]) -> Optional[int]:
     """The examples in a call's arguments, or None in doubt. `loaded` is the latest loader's batch size."""
-    if getattr(torch._C, "_are_functorch_transforms_active", bool)():
-        return None  # `vmap` hides an axis
-    shapes = [tuple(tensor.shape) for tensor in _tensors(torch, (args, kwargs), _DEEPEST) if tensor.dim()]
-    if not shapes:
+    tensor = next((each for each in _tensors(torch, (args, kwargs), _DEEPEST) if each.dim()), None)
+    if tensor is None or _is_transformed(torch, tensor):
         return None
-    first = shapes[0]
+    first = tuple(tensor.shape)
     if first[0] == loaded:
         return loaded
     if args and isinstance(args[0], (list, tuple)) and (len(args[0]) == loaded or len(first) == 3):
@@ -22,6 +20,14 @@ def batch(torch: Any, module: Any, args: Any, kwargs: Any, loaded: Optional[int]
     if len(first) > 1 and any(getattr(layer, "batch_first", None) is False for layer in module.modules()):
         return loaded if first[1] == loaded else None  # the sequence may come first
     return first[0] if isinstance(first[0], int) else None
+
+
+def _is_transformed(torch: Any, tensor: Any) -> bool:
+    """`vmap` hides an axis. Its tensors have no memory of their own."""
+    try:
+        return tensor.layout is torch.strided and tensor.data_ptr() is None
+    except RuntimeError:
+        return True
 
 
 def _tensors(torch: Any, value: Any, depth: int) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""Turns what the hooks see into the observer's events."""
+"""Turns what the hooks see into events."""
 
 import sys
 import time
@@ -9,10 +9,11 @@ from typing import Any, List, Optional, Set, Tuple
 from ....errors import chain
 from ....observer import progress as observer
 from ....observer.progress import progress, training
+from ..hooks import Hooks, Listener
 from . import models
 from .first_update import FirstUpdate
-from .lookout import Lookout
 from .loops import Loops
+from .passes import Passes
 
 _NAME = "PyTorch"
 # Forward passes to look at: while the first update's backward pass is awaited, and after a sign of change.
@@ -23,13 +24,11 @@ _FREE_GLANCES = 100
 _CLOSELY, _QUIET = 64, 0.2
 
 
-class Observer:
-    def __init__(self, torch: Any, lookout: Lookout) -> None:
-        self._torch, self._lookout = torch, lookout
+class Observer(Listener):
+    def __init__(self, torch: Any, hooks: Hooks, passes: Passes) -> None:
+        self._torch, self._hooks, self._passes = torch, hooks, passes
         self._first: Optional[FirstUpdate] = FirstUpdate(torch)
         self._optimisers: "weakref.WeakSet[Any]" = weakref.WeakSet()
-        self.counted = 0  # the id of the optimiser whose steps count; a GAN has two
-        self.quiet_until = 0.0  # till then its steps need only be counted
         self._loops = Loops()
         self._next_survey = 0
         # Each as (id, training mode): models that the first update ran, with gradients and without.
@@ -41,11 +40,11 @@ class Observer:
         self._glances, self._next_glance = 0, 0.0
         if not progress.framework:
             progress.framework, progress.phase = _NAME, "setup"
-        lookout.look(_PATIENT)
+        passes.look(_PATIENT)
 
     def optimiser_made(self, optimiser: Any) -> None:
         self._optimisers.add(optimiser)
-        self.counted = self._next_survey = self.quiet_until = 0
+        self._hooks.counted = self._next_survey = self._hooks.quiet_until = 0
         progress.trained = False
         if training.learning_rate is None:
             training.learning_rate = models.learning_rate(optimiser)
@@ -58,17 +57,17 @@ class Observer:
         observer.tick()
 
     def stepped(self, optimiser: Any) -> None:
-        if id(optimiser) != self.counted:
-            if self.counted:
+        if id(optimiser) != self._hooks.counted:
+            if self._hooks.counted:
                 return
-            self.counted = id(optimiser)
+            self._hooks.counted = id(optimiser)
         if progress.phase != "training" or progress.steps >= self._next_survey:
             progress.framework, progress.phase, progress.trained = _NAME, "training", False
             self._next_survey = 2 * progress.steps
             self._loops.learn()
         observer.step()
         if progress.steps > _CLOSELY and not self._first:
-            self.quiet_until = time.monotonic() + _QUIET
+            self._hooks.quiet_until = time.monotonic() + _QUIET
         if self._first and self._first.passes:
             self._end_first_update(self._first)
             progress.began = progress.began or time.time()
@@ -82,7 +81,7 @@ class Observer:
 
     def loader_began(self, loader: Any) -> None:
         self._batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
-        self._next_survey = self.quiet_until = 0
+        self._next_survey = self._hooks.quiet_until = 0
         if id(loader.dataset) == self._training_data:
             self._count_epoch()
             self._back_to_training()
@@ -92,7 +91,7 @@ class Observer:
 
     def pass_began(self, module: Any, args: Any, kwargs: Any) -> None:
         if any(kind.__module__.startswith("keras.") for kind in type(module).__mro__):
-            self._lookout.look(0)  # Keras has a observer of its own
+            self._passes.look(0)  # Keras has a observer of its own
             return
         batch = models.batch(self._torch, module, args, kwargs, self._batch_size)
         learning = self._torch.is_grad_enabled()
@@ -102,7 +101,7 @@ class Observer:
             if progress.phase != "evaluation" or self._new_data:
                 training.evaluation_batch = batch
                 self._judge_end([*traceback.walk_stack(sys._getframe()), *_frames_of(sys.exc_info()[1])])
-            progress.phase = "evaluation"
+            progress.phase, self._hooks.quiet_until = "evaluation", 0
         else:
             progress.phase = "training"
             if self._new_data:
@@ -137,7 +136,7 @@ class Observer:
 
     def backward_ended(self) -> None:
         if self._first:
-            self._lookout.look(_PATIENT)
+            self._passes.look(_PATIENT)
             if self._first.backward_ended():
                 self._end_first_update(self._first)
 
@@ -171,12 +170,12 @@ class Observer:
         return (id(module), module.training) not in self._helpers
 
     def _glance(self) -> None:
-        if self._lookout.looking and not self._first:
+        if self._passes.looking and not self._first:
             return
         if self._glances < _FREE_GLANCES or time.monotonic() >= self._next_glance:
-            self._glances += not self._lookout.looking
+            self._glances += not self._passes.looking
             self._next_glance = time.monotonic() + 1
-            self._lookout.look(_PATIENT if self._first else _GLANCE)
+            self._passes.look(_PATIENT if self._first else _GLANCE)
 
     def _back_to_training(self) -> None:
         # Libraries restore the mode while an error passes.
@@ -189,8 +188,8 @@ class Observer:
 
     def _end_first_update(self, first: FirstUpdate) -> None:
         self._first = None
-        self._lookout.look(0)
-        self._lookout.leave_backward()
+        self._passes.look(0)
+        self._passes.leave_backward()
         first.end()
 
     def _count_epoch(self) -> None:
@@ -202,7 +201,7 @@ class Observer:
         self._epoch_began = progress.steps
 
     def _judge_end(self, frames: Any) -> None:
-        if self.counted and self._loops.were_left(frames):
+        if self._hooks.counted and self._loops.were_left(frames):
             progress.trained = True
             self._count_epoch()
 

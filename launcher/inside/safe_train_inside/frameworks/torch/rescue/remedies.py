@@ -1,90 +1,183 @@
-"""The three remedies: what the launcher allows of each, and what it is told."""
+"""`offload` and `recompute`, which share one allowance for the activations on the card."""
 
 import atexit
-import os
-import time
+import sys
+import weakref
 from typing import Any, Optional
 
-from .... import events
-from ....observer.progress import progress
-from ....protocol import Applied, Declined, JobConfig, Offer
-from ....rescue import handlers
+import torch
 
-_HANDLER = "_safe_train_handler"  # marks an error that was left to the job
+from ....features import is_there
+from ....rescue.loop import Remedy
+from .. import private
+from .activations import Activations
+from .allowed import OFFLOAD, RECOMPUTE
+from .placement import Placement
+from .reports import Reports, amount
+from .saving import Saving
+from .spill import Spill
+from .transfers import Transfers
+
+_LEAST_ROOM = 1 / 20  # of the card; with less, an activation would only come back to be spilled
+_NOTCH = 1 / 16  # of the card
+_TAPE = 1 / 5  # of the card
+_COMPILER_BUDGET = 0.3  # of the activations that the compiler would keep by default
+_DIFFERED = "An activation came out differently when safe-train computed it again."
 
 
-class Remedy:
-    def __init__(self, name: str, work: str) -> None:
-        self.name = name
-        self.ordered = self.in_place = False
-        self.offered: Optional[str] = None  # the refusal, if there is one
-        self.active = False
-        self.seconds = 0.0  # spent on its work
-        self._work = work
-        self._doing = ""
-        self._applied: Any = None
-        self._since = self._due = 0.0
-        self._process = 0
-        self._job_config = JobConfig()
+class Memory:
+    """What both remedies work on."""
+
+    def __init__(self, spill: Spill, reports: Reports) -> None:
+        self.spill, self.reports, self.placement = spill, reports, Placement(spill)
+        self.activations = Activations(Transfers(spill))
+        self.saving = Saving(self.activations)
+        self.optimisers: "weakref.WeakSet[Any]" = weakref.WeakSet()
+        self.overflow = 0  # bytes, in the latest step
+        self.is_hooked = False
+        self._fitted: Optional[int] = None  # the allowance before it last grew
+        self._may_grow = True
+
+    def may_hook(self) -> bool:
+        is_full = self.overflow and self.spill.card_room() < self.spill.card * _LEAST_ROOM
+        return not self.saving.obstacle() and (self.is_hooked or not is_full)
+
+    def hook(self) -> None:
+        self.is_hooked = True
+        self.saving.hook_this_thread()
+
+    def begin(self) -> None:
+        """With a remedy that has just been turned on. Half of the room is a guess, from which it grows."""
+        self.hook()
+        self.activations.allowance = self.spill.card_room() // 2 if self.overflow else 0
+        self._fitted, self._may_grow = None, True
+
+    def shrink(self) -> bool:
+        activations, fitted = self.activations, self._fitted
+        allowance = min(activations.allowance, activations.needed)
+        activations.allowance = max(0, allowance - self.overflow) if fitted is None else fitted
+        self._fitted, self._may_grow = None, fitted is None and self._may_grow
+        return allowance > 0
+
+    def grow(self) -> bool:
+        """Until a step spills, and then one notch back. The card's free memory does not show what is in pieces."""
+        activations = self.activations
+        self._fitted = None
+        if not self._may_grow or activations.needed <= activations.allowance or not self.spill.is_safety_net():
+            return False
+        self._fitted = activations.allowance
+        activations.allowance += max(self.spill.card_room() // 2, int(self.spill.card * _NOTCH))
+        return True
+
+
+class Offload(Remedy):
+    name = OFFLOAD
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._activations = memory, memory.activations
+        self._parked = self._most = 0
+
+    def take(self, value: Any) -> bool:
+        memory = self._memory
+        parked = memory.placement.park_state(memory.optimisers, memory.overflow) if memory.overflow else 0
+        self._parked += parked
+        if parked and parked >= memory.overflow:
+            return True
+        memory.overflow -= parked
+        if self._activations.is_host_full or not memory.may_hook():
+            return bool(parked)
+        if self._activations.may_offload:
+            return memory.shrink() or bool(parked)
+        self._activations.may_offload = True
+        memory.begin()
+        return True
+
+    def refusal(self) -> str:
+        """Why a restart with it would not help."""
+        tried = "the job did not fit even with its activations in main memory" * self._activations.may_offload
+        return tried or self._memory.saving.obstacle()
+
+    def report(self) -> None:
+        self._most = max(self._most, self._activations.offloaded)
+        parts = [(self._most, "each step's activations"), (self._parked, "the optimiser's state")]
+        moved = " and ".join(f"{amount(size)} of {what}" for size, what in parts if size)
+        if moved:
+            self._memory.reports.applied(OFFLOAD, f"Up to {moved} waited in the computer's main memory.")
+
+
+class Recompute(Remedy):
+    name = RECOMPUTE
+
+    def __init__(self, memory: Memory, is_from_start: bool) -> None:
+        self._memory, self._activations, self._is_from_start = memory, memory.activations, is_from_start
+        self._recorder: Any = None
+        self._step_hook: Any = None
+        self._given_up = ""
+        self._compiles = False
 
     @property
-    def allowed(self) -> bool:
-        return self.ordered or self.in_place
+    def is_on(self) -> bool:
+        return self._recorder is not None
 
-    def read(self, job_config: JobConfig) -> None:
-        self.ordered = bool(job_config.settings.get(self.name))
-        self.in_place = any(name == self.name and value for name, value in job_config.in_place)
-        self._job_config = job_config
+    def can_start(self) -> bool:
+        return not (self.is_on or self._compiles or self.refusal()) and self._memory.may_hook()
 
-    def offer(self, refusal: str = "") -> None:
-        if refusal != self.offered:
-            self.offered = refusal
-            events.send(Offer(remedy=self.name, refusal=refusal))
+    def take(self, value: Any) -> bool:
+        if not self.can_start():
+            return self.is_on and self._memory.shrink()
+        from .recorder import Recorder
 
-    def decline(self, why: str) -> None:
-        if self.ordered and not self.active and why != self.offered:
-            events.send(Declined(remedy=self.name, text=why))
-        self.offer(why)
+        memory = self._memory
+        memory.begin()
+        self._recorder = Recorder(
+            self._activations, memory.saving, int(memory.spill.card * _TAPE), self._check
+        )
+        self._activations.recorder = self._recorder.__enter__()
+        register = sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook
+        self._step_hook = register(torch.compiler.disable(self._check))
+        atexit.register(self._check)
+        return True
 
-    def leaves_to_job(self, frame: Any, error: BaseException) -> bool:
-        """Whether the job must get this error, since it may handle it."""
-        handler = handlers.find_handler(frame, type(error))
-        if handlers.must_get_error(self._job_config, handler):
-            self.offer(f"the script handles its own lack of memory ({handler and handler.place})")
-            return True
-        return False
+    def stop(self, why: str) -> None:
+        self._given_up = why
+        if self.is_on and self._recorder.is_own_thread():
+            self._recorder.__exit__(None, None, None)
+            self._step_hook.remove()
+            self._recorder = self._activations.recorder = None
 
-    def see_death(self, error: Optional[BaseException]) -> None:
-        pass
-
-    def apply(self, doing: str, phase: str = "training", batch: Optional[int] = None) -> None:
-        """`doing` is a sentence for the summary."""
-        if not self.active:
-            self.active = True
-            self._since, self._process = time.monotonic() - self.seconds, os.getpid()
-            self._applied = Applied(
-                remedy=self.name, in_place=not self.ordered, phase=phase, step=progress.steps, batch=batch
+    def compiling(self) -> None:
+        """The compiler must not meet the recorder, and has a way of its own."""
+        self._compiles = True
+        self.stop("")
+        budget = sys.modules.get("torch._functorch.config")
+        if self._is_from_start and budget and is_there(private.COMPILER_BUDGET):
+            budget.activation_memory_budget = min(budget.activation_memory_budget, _COMPILER_BUDGET)  # type: ignore[attr-defined]
+            self._memory.reports.applied(
+                RECOMPUTE, "The compiler kept few activations, and computed the rest again."
             )
-            atexit.register(self._report)
-        if doing != self._doing:
-            self._doing = doing
-            self._report()
 
-    def tick(self) -> None:
-        """Brings the cost up to date, ever more rarely. A process that is killed runs no `atexit`."""
-        if self.active and time.monotonic() >= self._due:
-            self._report()
+    def refusal(self) -> str:
+        if self.is_on or (self._compiles and self._is_from_start):
+            return "the job did not fit even with its activations computed again"
+        needed = [private.COMPILER_BUDGET] if self._compiles else private.RECORDING
+        missing = "" if all(map(is_there, needed)) else f"PyTorch {torch.__version__} does not offer that"
+        return self._given_up or missing or self._memory.saving.obstacle()
 
-    def _report(self) -> None:
-        if os.getpid() == self._process:
-            passed = time.monotonic() - self._since
-            self._due = self._since + max(10, 2 * passed)
-            cost = f" {self._work} took {self.seconds:.1f} s of {passed:.1f} s." if self.seconds else ""
-            self._applied.say = self._doing + cost
-            events.send(self._applied)
+    def report(self, is_trial: bool) -> None:
+        if self.is_on and self._recorder.dropped:
+            if not (self._recorder.is_rehearsal or is_trial):
+                self._memory.reports.applied(
+                    RECOMPUTE, "Activations were computed again in the backward pass."
+                )
+            if not self._given_up:
+                self._recorder.dropped, self._recorder.is_rehearsal = 0, False
+        if self._given_up:
+            self.stop(self._given_up)
 
-
-offload = Remedy("offload", "The transfers")
-recompute = Remedy("recompute", "Computing them again")
-slices = Remedy("inference_slices", "Checking the slices")
-ALL = (offload, recompute, slices)
+    def _check(self, *_: Any) -> None:
+        recorder = self._recorder
+        if recorder is not None and recorder.is_own_thread() and recorder.has_differed():
+            self._given_up = "the model's activations come out differently when they are computed again"
+            if not recorder.is_rehearsal:
+                self._memory.reports.applied(RECOMPUTE, _DIFFERED, "changed")  # should the job catch this
+                raise ArithmeticError(_DIFFERED)

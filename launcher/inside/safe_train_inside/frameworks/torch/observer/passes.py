@@ -4,11 +4,12 @@ import functools
 import sys
 import threading
 from contextlib import contextmanager
-from typing import Any, Callable, Iterator, List
+from typing import Any, Iterator, List
 
-from .... import events
-from ....imports import after_import
+from ....features import is_there
 from ....patching import patch, undo
+from .. import private
+from ..hooks import Hooks
 
 _FORWARD, _BACKWARD = __name__ + ".forward", __name__ + ".backward"
 # What a look at a model costs, where a module without weights, such as a loss or a transform, costs one.
@@ -28,53 +29,23 @@ def unseen() -> Iterator[None]:
         _hidden.pop()
 
 
-class Lookout:
-    def __init__(self, torch: Any) -> None:
-        self._torch = torch
+class Passes:
+    def __init__(self, torch: Any, hooks: Hooks) -> None:
+        self._torch, self._hooks = torch, hooks
         self._observer: Any = None
         self._left = 0
         self._on = False
         self._depth = 0
         self._switching = threading.Lock()
-        self._codes: List[Any] = []
-        self._skip: Callable[[Any], None] = self._codes.append
-        self._set_compiler: Any = None
         # The compiler passes this attribute by, so that it neither traces the hook nor misses it later.
         # Before Python 3.10, a thread could lose it between PyTorch's test of it and the call.
-        slot = hasattr(torch.nn.Module, "_compiled_call_impl") and sys.version_info >= (3, 10)
-        self._entry = "_compiled_call_impl" if slot else "__call__"
-        older = getattr(torch._utils, "is_compiling", lambda: False)
-        self.compiling: Callable[[], bool] = getattr(getattr(torch, "compiler", None), "is_compiling", older)
+        has_slot = all(map(is_there, private.PASSES)) and sys.version_info >= (3, 10)
+        self._entry = "_compiled_call_impl" if has_slot else "__call__"
 
     def start(self, observer: Any) -> None:
         self._observer = observer
-        self.own(Lookout.quietly)
-        after_import("torch._dynamo.eval_frame", self._meet_compiler)
-        patch(self._torch.autograd, "backward", self._wrap_backward, _BACKWARD)
-
-    def own(self, function: Any) -> Any:
-        """Keeps the compiler out of a function of ours. What that calls is still compiled."""
-        self._skip(function.__code__)
-        return function
-
-    def _meet_compiler(self, module: Any) -> None:
-        self._skip = module.skip_code
-        self._set_compiler = self._torch._C._dynamo.eval_frame.set_eval_frame
-        for code in self._codes:
-            self._skip(code)
-
-    def quietly(self, work: Any, *args: Any) -> Any:
-        """Runs our own code with the compiler off. An error costs a warning."""
-        switch = self._set_compiler
-        compiler = switch(None) if switch else None
-        try:
-            return work(*args)
-        except Exception:
-            with events.tolerated("safe-train could not follow this PyTorch training"):
-                raise
-        finally:
-            if compiler is not None:
-                switch(compiler)
+        if self._hooks.is_hidden:
+            patch(self._torch.autograd, "backward", self._wrap_backward, _BACKWARD)
 
     def look(self, passes: int) -> None:
         """Shows the observer so many more forward passes."""
@@ -92,7 +63,7 @@ class Lookout:
         # It never waits: a forked worker may have inherited the lock shut.
         if self._switching.acquire(blocking=False):
             try:
-                wanted = self._left > 0 and not self._depth
+                wanted = self._left > 0 and not self._depth and self._hooks.is_hidden
                 if wanted and not self._on:
                     patch(self._torch.nn.Module, self._entry, self._wrap_forward, _FORWARD)
                 elif self._on and not wanted:
@@ -102,9 +73,9 @@ class Lookout:
                 self._switching.release()
 
     def _wrap_forward(self, original: Any) -> Any:
-        compiling, quietly = self.compiling, self.quietly
+        compiling, quietly = self._hooks.is_compiling, self._hooks.quietly
 
-        @self.own
+        @self._hooks.own
         def forward(*args: Any, **kwargs: Any) -> Any:
             call = original or type(args[0])._call_impl
             if compiling() or not quietly(self._enter_forward, args[0], args[1:], kwargs):
@@ -119,7 +90,7 @@ class Lookout:
         return forward
 
     def _enter_forward(self, module: Any, args: Any, kwargs: Any) -> bool:
-        if self._depth or _hidden or self._torch._C._get_tracing_state():
+        if self._depth or _hidden or self._torch.jit.is_tracing():
             return False
         if self._torch.utils.data.get_worker_info():
             self.look(0)
@@ -139,10 +110,10 @@ class Lookout:
         self._settle()
 
     def _wrap_backward(self, original: Any) -> Any:
-        compiling, quietly = self.compiling, self.quietly
+        compiling, quietly = self._hooks.is_compiling, self._hooks.quietly
 
         @functools.wraps(original)
-        @self.own
+        @self._hooks.own
         def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
             if compiling() or self._depth or _hidden:
                 return original(tensors, *args, **kwargs)
