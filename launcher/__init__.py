@@ -1,3 +1,3 @@
 """safe-train: runs GPU training unattended."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -40,7 +40,7 @@ _MEANINGS = {
 
 
 class Strength(str, Enum):
-    """How much a line proves. docs/failures.md defines each."""
+    """How much a line proves. diagnosis/signatures/README.md defines each."""
 
     CAUSE = "cause"
     FATAL = "fatal"

@@ -1,4 +1,4 @@
-"""The run record. docs/record.md describes its JSON."""
+"""The run record. docs/reference.md describes its JSON."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -40,5 +40,5 @@ def test_anything_else_is_refused(text):
 
 def test_the_manual_names_every_field(lab):
     record = lab.run("--", "true").record
-    named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "record.md").read_text()))
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "reference.md").read_text()))
     assert {*record, *record["attempts"][0], *record["attempts"][0]["figures"]} <= named
