@@ -77,7 +77,8 @@ class MemoryReport:
             in_use = self._stats.get("InUse")
         limit = _size(self._message, *_LIMIT) or self._stats.get("Limit")
         unallocated = _size(self._message, "SIZE is reserved by PyTorch but unallocated")
-        return Figures(self._requested, in_use, limit, pool, self._shape, self._in_keras, unallocated)
+        free = _size(self._message, "SIZE is free")
+        return Figures(self._requested, in_use, limit, pool, self._shape, self._in_keras, unallocated, free)
 
     def suggests_crowding(self, pool: int | None, full_at_start: bool | None) -> bool:
         """Whether others seem to have held most of the card. The arguments are what TensorFlow announced."""

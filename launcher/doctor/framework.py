@@ -1,8 +1,9 @@
-"""Checks that each of the user's frameworks can run a convolution on the GPU."""
+"""Checks that each of the user's frameworks can run a convolution on the GPU, and can be rescued."""
 
 import json
 import re
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from launcher.doctor.finding import Finding, Level
 from launcher.errors import UserError
 from launcher.gpus.choice import Need
 from launcher.gpus.reservation import Reservation
+from launcher.inside.safe_train_inside.protocol import JobConfig, Unavailable, read_event
 from launcher.model.job import Launch
 from launcher.run.attempt.environment import attempt_environment
 from launcher.system import command_line
@@ -48,17 +50,27 @@ def check_frameworks(python: str, reservation: Reservation, env: Mapping[str, st
             yield Finding(framework.name.lower(), "note", "Not tried, since no card is free.")
         return
     cards = reservation.cards
-    launch = Launch((python, str(_PROBE)), _VERBOSE | _SPARING)
-    env = attempt_environment(
-        env, launch, run_id="doctor", number=1, visible=reservation.visible(cards), cards=cards
-    )
+    job_config = JobConfig(watch=True, in_place=[["offload", True]])
+    launch = Launch((python, str(_PROBE)), _VERBOSE | _SPARING, job_config)
     try:
         for framework in _FRAMEWORKS:
-            yield Finding(framework.name.lower(), *_probe(framework, python, env, bool(cards)))
+            with tempfile.TemporaryDirectory() as folder:
+                topic, events, visible = framework.name.lower(), Path(folder, "events"), reservation.visible(cards)
+                own = attempt_environment(
+                    env, launch, run_id="doctor", number=1, visible=visible, cards=cards, events=events
+                )
+                events.touch()
+                yield Finding(topic, *_probe(framework, python, own, bool(cards)))
+                yield from (Finding("rescue", "note", text) for text in _unavailable(events))
     except OSError as error:
         yield Finding("tensorflow", "problem", f"{python} cannot be run ({error.strerror}). Use --python.")
     finally:
         reservation.release()
+
+
+def _unavailable(events: Path) -> dict[str, None]:
+    sent = (read_event(json.loads(line)) for line in events.read_bytes().splitlines())
+    return dict.fromkeys(f"{e.feature} is not available: {e.text}." for e in sent if isinstance(e, Unavailable))
 
 
 def _probe(framework: _Framework, python: str, env: Mapping[str, str], has_card: bool) -> tuple[Level, str]:

@@ -90,6 +90,7 @@ class Figures:
     shape: tuple[int, ...] = ()
     in_keras: bool | None = None
     unallocated: int | None = None  # reserved by PyTorch, and not in use
+    free: int | None = None  # on the card
 
     @property
     def overshoot(self) -> float:

@@ -3,9 +3,13 @@
 It reports in JSON lines.
 """
 
+import contextlib
 import importlib.util
 import json
 import sys
+
+# The hooks look a library over as it is imported.
+_BUILT_ON = {"tensorflow": ["keras"], "torch": ["transformers.trainer", "lightning", "pytorch_lightning"]}
 
 
 def report(**facts: object) -> None:
@@ -38,6 +42,9 @@ def with_torch() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     result = torch.conv2d(torch.ones(1, 1, 8, 8, device=device), torch.ones(1, 1, 3, 3, device=device))
     report(correct=bool((result == 9).all()), gpu=result.is_cuda)
+    if result.is_cuda:
+        with contextlib.suppress(RuntimeError):  # at a refusal, the hooks say what they could not do about one
+            torch.empty(1 << 42, device=device)
 
 
 def with_jax() -> None:
@@ -56,6 +63,9 @@ def main(module: str) -> None:
         report(installed=False)
     else:
         {"tensorflow": with_tensorflow, "torch": with_torch, "jax": with_jax}[module]()
+        for library in _BUILT_ON.get(module, ()):
+            with contextlib.suppress(Exception):
+                importlib.import_module(library)
 
 
 main(sys.argv[1])

@@ -29,8 +29,9 @@ class ExpandableSegments(InJob):
         spare, requested = attempt.figures.unallocated, attempt.figures.requested
         if spare is None or not requested:
             raise NoChange("the error shows no memory that PyTorch holds unused")
-        if spare < requested:
-            raise NoChange(f"PyTorch held {format_size(spare)} unused, and needed {format_size(requested)}")
+        room = spare + (attempt.figures.free or 0)
+        if room < requested or not spare:
+            raise NoChange(f"{format_size(room)} was free or unused, and {format_size(requested)} was needed")
         if sys.platform == "win32":
             raise NoChange("PyTorch does not have it on Windows")
         if attempt.watched is False:

@@ -1,4 +1,4 @@
-"""An evaluation or a prediction in pieces, with the outputs joined."""
+"""An evaluation or a prediction in pieces, with the outputs joined. PyTorch's spills instead."""
 
 from launcher.remedies.in_job import InJob
 

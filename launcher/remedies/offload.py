@@ -1,4 +1,4 @@
-"""Saved activations, and then the optimiser's state, in the host's memory."""
+"""The optimiser's state and saved activations in the host's memory, with a spill where one is needed."""
 
 from launcher.model.run import Attempt
 from launcher.remedies.in_job import InJob

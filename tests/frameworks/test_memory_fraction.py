@@ -13,7 +13,7 @@ def pool_sizes(text):
     return [int(size) for size in re.findall(r"Created (?:TensorFlow )?device .*?with (\d+) MB", text)]
 
 
-def run_capped(lab, python, source, env=None):
+def run_capped(lab, python, source, env=None, options=()):
     """The first attempt fails at once, so only the capped one pays for the framework's import."""
     lab.ladder("ladder: [{memory_fraction: 0.5}]")
     lab.write("capped.py", source)
@@ -21,7 +21,7 @@ def run_capped(lab, python, source, env=None):
         import runpy
         sys.exit(CUDNN) if ATTEMPT == 1 else runpy.run_path("capped.py")
     """)
-    result = lab.run("--", *python, script, env=env)
+    result = lab.run(*options, "--", *python, script, env=env)
     assert result.code == 0, result.err
     assert result.each("settings") == [{}, {"memory_fraction": 0.5}]
     assert result.each("evidence")[0] == [CUDNN]
@@ -110,28 +110,24 @@ def test_jax_reads_the_cap(lab, own, expected):
 
 @pytest.mark.slow
 def test_pytorch_is_capped_when_it_starts_cuda(lab):
-    """PyTorch's Python side is real. Its CPU build has no CUDA beneath, so the job stands in for that."""
     source = """
         import torch
+        def most(card):
+            held = []
+            try:
+                while True:
+                    held.append(torch.empty(20 << 20, dtype=torch.uint8, device=card))
+            except torch.OutOfMemoryError:
+                return 20 * len(held)
         assert not torch.cuda.is_initialized()
-        torch._C._cuda_init = lambda: None
-        torch._C._cuda_getDeviceCount = torch.cuda.device_count = lambda: 2
-        current = [0]
-        torch._C._cuda_getDevice, torch._C._cuda_setDevice = lambda: current[-1], current.append
-        torch._C._cuda_setMemoryFraction = lambda share, card: print(share, card) or current.append(card)
-        torch.cuda._cudart = object()
-        torch.cuda._queued_calls[:] = [c for c in torch.cuda._queued_calls if c[0].__module__[:5] != "torch"]
-        torch.cuda.init()
-        assert torch.cuda.current_device() == 0
+        print(most(0), most(1), torch.cuda.current_device())
         torch.cuda.set_per_process_memory_fraction(0.9, 1)
         torch.cuda.set_per_process_memory_fraction(0.2, device=0)
+        torch.cuda.empty_cache()
+        print(most(0), most(1))
     """
-    assert run_capped(lab, [python_of("torch")], source).out.splitlines() == [
-        "0.5 0",
-        "0.5 1",
-        "0.5 1",
-        "0.2 0",
-    ]
+    python = lab.cuda("400", "400")
+    assert run_capped(lab, [python], source, options=["--gpus", "all"]).out.splitlines() == ["200 200 0", "80 200"]
 
 
 def test_python_36_keeps_its_path_and_its_own_sitecustomize(lab):

@@ -36,13 +36,11 @@ def test_it_runs_a_convolution(lab, environment):
 
 
 @pytest.mark.slow
-def test_it_does_not_pass_a_pytorch_or_a_jax_without_cuda(lab):
-    lab.cards("8192")
-    code, found = doctor(lab, python_of("torch"))
-    assert code == 1
-    for topic in ("pytorch", "jax"):
-        assert found[topic][0] == "problem"
-        assert "does not use the GPU.\nIt was built without CUDA." in found[topic][1]
+def test_it_says_why_pytorch_cannot_spill_and_does_not_pass_a_jax_without_cuda(lab):
+    code, found = doctor(lab, lab.cuda("8192"), TORCHCUDA_NO_MANAGED="1")
+    assert (code, found["pytorch"][0], found["rescue"][0], found["jax"][0]) == (1, "ok", "note", "problem")
+    assert "this card's driver cannot lend it main memory" in found["rescue"][1]
+    assert "does not use the GPU.\nIt was built without CUDA." in found["jax"][1]
 
 
 @pytest.mark.tensorflow

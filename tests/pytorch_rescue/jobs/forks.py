@@ -1,4 +1,4 @@
-"""Runs each named case of a job in a fork of its own, so that PyTorch is imported once. Each prints a line of JSON."""
+"""Runs each named case in a fork of its own, so that PyTorch is imported once. Each prints a line of JSON."""
 
 import ctypes
 import hashlib
@@ -7,7 +7,6 @@ import multiprocessing
 import os
 import random
 import sys
-import traceback
 
 import torch
 import torch._dynamo  # every optimiser imports it
@@ -57,12 +56,11 @@ def digest(value):
 def run(name, case):
     torch.manual_seed(0)
     random.seed(0)
-    steps, outcome = count_steps(), {"name": name, "process": os.getpid()}
+    steps, outcome = count_steps(), {"name": name, "digest": None}
     try:
         outcome["digest"] = digest(case())
-    except Exception:
-        outcome["error"] = traceback.format_exc()
-    print(json.dumps(outcome | counts() | {"steps": steps}), flush=True)
+    finally:
+        print(json.dumps(outcome | counts() | {"steps": steps}), flush=True)
 
 
 def main(cases):
@@ -70,4 +68,5 @@ def main(cases):
         fork = multiprocessing.get_context("fork").Process(target=run, args=(name, cases[name]))
         fork.start()
         fork.join()
-        assert not fork.exitcode, f"{name} ended with {fork.exitcode}"
+        if fork.exitcode:
+            sys.exit(1)

@@ -174,6 +174,10 @@ def late_long_batch():
     return train(row(10), lambda: rows(next(sizes)), 84)
 
 
+def many_steps():
+    return train(row(40), lambda: rows(3), 12)
+
+
 def gan():
     """Two optimisers, spectral norm, layers that write to their input, and a gradient penalty."""
     making = [nn.Sequential(nn.LeakyReLU(0.2, True), nn.Conv2d(8, 8, 1), nn.BatchNorm2d(8)) for _ in range(4)]

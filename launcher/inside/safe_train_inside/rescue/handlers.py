@@ -92,7 +92,7 @@ def _package(frame: Any) -> str:
 def _is_carrier(frame: Any) -> bool:
     path = frame.f_code.co_filename
     return _package(frame) in _CARRIERS or (
-        path.startswith((_STANDARD, "<frozen")) and "-packages" not in path
+        path.startswith((_STANDARD, "<frozen", "<eval_with_key")) and "-packages" not in path
     )
 
 

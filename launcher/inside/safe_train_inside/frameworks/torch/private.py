@@ -3,8 +3,8 @@
 # Keeps the compiler out of our hooks, and lets them see a model's passes without its noticing.
 COMPILER = ("torch._dynamo.eval_frame:skip_code", "torch._dynamo.eval_frame:set_eval_frame")
 PASSES = ("torch.nn:Module._compiled_call_impl", "torch.nn:Module._call_impl")
-# Whether a tensor was changed in place, and what a node of the graph has saved.
-VERSION = "torch:Tensor._version"
+# Whether a tensor was changed in place.
+VERSION = ("torch:Tensor._version",)
 FRACTION = ("torch.cuda:_lazy_call",)
 RECORDING = ("torch.utils._python_dispatch:TorchDispatchMode", "torch._ops:OpOverload._schema")
-COMPILER_BUDGET = "torch._functorch.config:activation_memory_budget"
+COMPILER_BUDGET = ("torch._functorch.config:activation_memory_budget",)

@@ -91,7 +91,7 @@ class Observer(Listener):
 
     def pass_began(self, module: Any, args: Any, kwargs: Any) -> None:
         if any(kind.__module__.startswith("keras.") for kind in type(module).__mro__):
-            self._passes.look(0)  # Keras has a observer of its own
+            self._passes.look(0)  # Keras has an observer of its own
             return
         batch = models.batch(self._torch, module, args, kwargs, self._batch_size)
         learning = self._torch.is_grad_enabled()

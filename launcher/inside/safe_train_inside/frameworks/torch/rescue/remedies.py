@@ -55,7 +55,8 @@ class Memory:
     def shrink(self) -> bool:
         activations, fitted = self.activations, self._fitted
         allowance = min(activations.allowance, activations.needed)
-        activations.allowance = max(0, allowance - self.overflow) if fitted is None else fitted
+        less = self.overflow if self._may_grow else min(self.overflow, int(self.spill.card * _NOTCH))
+        activations.allowance = max(0, allowance - less) if fitted is None else fitted
         self._fitted, self._may_grow = None, fitted is None and self._may_grow
         return allowance > 0
 
@@ -150,7 +151,7 @@ class Recompute(Remedy):
         self._compiles = True
         self.stop("")
         budget = sys.modules.get("torch._functorch.config")
-        if self._is_from_start and budget and is_there(private.COMPILER_BUDGET):
+        if self._is_from_start and budget and all(map(is_there, private.COMPILER_BUDGET)):
             budget.activation_memory_budget = min(budget.activation_memory_budget, _COMPILER_BUDGET)  # type: ignore[attr-defined]
             self._memory.reports.applied(
                 RECOMPUTE, "The compiler kept few activations, and computed the rest again."
@@ -159,7 +160,7 @@ class Recompute(Remedy):
     def refusal(self) -> str:
         if self.is_on or (self._compiles and self._is_from_start):
             return "the job did not fit even with its activations computed again"
-        needed = [private.COMPILER_BUDGET] if self._compiles else private.RECORDING
+        needed = private.COMPILER_BUDGET if self._compiles else private.RECORDING
         missing = "" if all(map(is_there, needed)) else f"PyTorch {torch.__version__} does not offer that"
         return self._given_up or missing or self._memory.saving.obstacle()
 

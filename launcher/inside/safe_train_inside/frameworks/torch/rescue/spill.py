@@ -167,6 +167,7 @@ def _host_room() -> int:
 def _frames_behind(thread: int) -> List[Any]:
     """The innermost frame of the thread that asks, and of those that wait for it."""
     frames = sys._current_frames()
+    del frames[threading.get_ident()]  # that would be a cycle, which keeps the job's frames and tensors alive
     own = [frames.pop(thread)] if thread in frames else []
     if thread == threading.main_thread().ident:
         return own

@@ -1,0 +1,49 @@
+"""Whatever a job is made of, `exact` means the bits of a card that is large enough. The cards are simulated.
+
+For more runs, and a count of each fidelity: SAFE_TRAIN_TEST_RUNS=36 scripts/test -n0 -s -k exact_is_exact
+"""
+
+import collections
+import itertools
+import os
+import random
+import shutil
+
+import pytest
+
+from tests.pytorch_rescue.cases import bare, digests, outcomes, watched
+
+JOBS_IN_A_RUN = 5
+LADDERS = ["{}", "ladder: [{recompute: true}, {offload: true}]", "ladder: [{recompute: true}]"]
+KINDS = [*itertools.product(LADDERS, ["unguarded", "general", "for_memory"], ["", "yes"])]
+random.Random(0).shuffle(KINDS)
+KINDS.insert(0, (LADDERS[1], "general", "yes"))
+
+
+def lay_out_data(lab):
+    for folder in ("data", "aside"):
+        shutil.rmtree(lab.folder / folder, ignore_errors=True)
+    for name in "abcde":
+        lab.write(f"data/{name}", name)
+
+
+@pytest.mark.slow
+def test_exact_means_the_same_weights_and_outputs(lab):
+    counts = collections.Counter()
+    for run in range(int(os.environ.get("SAFE_TRAIN_TEST_RUNS", "2"))):
+        ladder, handler, moves = kind = KINDS[run % len(KINDS)]
+        seeds = [str(run * JOBS_IN_A_RUN + number) for number in range(JOBS_IN_A_RUN)]
+        env = {"HANDLER": handler, "MOVES": moves}
+        lab.ladder(ladder)
+        lay_out_data(lab)
+        expected = digests(bare(lab, "awkward.py", seeds, env=env))
+        lay_out_data(lab)
+        result = watched(lab, "awkward.py", seeds, "--fresh", card="12", env=env)
+        assert "memory" in result.err, "the jobs are to be too large"
+        label = result.record["fidelity"] if result.code == 0 else "failed"
+        counts[label] += len(seeds)
+        print(kind, label, result.each("settings"), sum(digests(outcomes(result)).get(s) == expected[s] for s in seeds))
+        if label == "exact":
+            assert digests(outcomes(result)) == expected, (kind, result.err)
+    print(dict(counts))
+    assert counts["exact"]
