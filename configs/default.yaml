@@ -7,9 +7,9 @@ ladder:
   - memory_fraction: 0.5
   # The same batch and the same model in less memory. Each is passed over where it cannot apply.
   - jax_pool: 0.95
-  - expandable_segments: true
   - inference_slices: true
   - offload: true
+  - expandable_segments: true
   - recompute: true
   # The host's memory as well. If that proves too slow for `finish_within`, the ladder goes on.
   - unified_memory: 3

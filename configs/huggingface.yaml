@@ -2,9 +2,9 @@
 # Its batch may be a flag, a key of a JSON file or an argument in the source, so safe-train finds it by
 # itself, with the evaluation batch and the gradient accumulation that rises as the batch falls.
 ladder:
-  - expandable_segments: true
   - inference_slices: true
   - offload: true
+  - expandable_segments: true
   - recompute: true
   - unified_memory: 3
   - {micro_batches: double, repeat: true}

@@ -10,9 +10,9 @@ knobs:
     - {arg: data_config.preprocessing.scale, optional: true}
     - {file: "*.y*ml", key: data_config.preprocessing.scale, optional: true}
 ladder:
-  - expandable_segments: true
   - inference_slices: true
   - offload: true
+  - expandable_segments: true
   - recompute: true
   - unified_memory: 3
   - {micro_batches: double, repeat: true}

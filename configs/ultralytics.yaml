@@ -5,9 +5,9 @@ knobs:
   batch_size: {arg: batch, start: 16}
   input_scale: {arg: imgsz, start: 640, multiple_of: 32}
 ladder:
-  - expandable_segments: true
   - inference_slices: true
   - offload: true
+  - expandable_segments: true
   - recompute: true
   - unified_memory: 3
   - {batch_size: halve, repeat: true}

@@ -5,9 +5,9 @@ ladder:
   - memory_fraction: 0.65
   - memory_fraction: 0.5
   - jax_pool: 0.95
-  - expandable_segments: true
   - inference_slices: true
   - offload: true
+  - expandable_segments: true
   - recompute: true
   - unified_memory: 3
   - {micro_batches: double, repeat: true}

@@ -55,7 +55,11 @@ def check_frameworks(python: str, reservation: Reservation, env: Mapping[str, st
     try:
         for framework in _FRAMEWORKS:
             with tempfile.TemporaryDirectory() as folder:
-                topic, events, visible = framework.name.lower(), Path(folder, "events"), reservation.visible(cards)
+                topic, events, visible = (
+                    framework.name.lower(),
+                    Path(folder, "events"),
+                    reservation.visible(cards),
+                )
                 own = attempt_environment(
                     env, launch, run_id="doctor", number=1, visible=visible, cards=cards, events=events
                 )
@@ -70,7 +74,9 @@ def check_frameworks(python: str, reservation: Reservation, env: Mapping[str, st
 
 def _unavailable(events: Path) -> dict[str, None]:
     sent = (read_event(json.loads(line)) for line in events.read_bytes().splitlines())
-    return dict.fromkeys(f"{e.feature} is not available: {e.text}." for e in sent if isinstance(e, Unavailable))
+    return dict.fromkeys(
+        f"{e.feature} is not available: {e.text}." for e in sent if isinstance(e, Unavailable)
+    )
 
 
 def _probe(framework: _Framework, python: str, env: Mapping[str, str], has_card: bool) -> tuple[Level, str]:

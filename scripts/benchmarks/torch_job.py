@@ -30,11 +30,17 @@ args = parser.parse_args()
 
 
 def weights(model):
-    return torch.cat([each.flatten().cpu() for each in model.state_dict().values() if each.is_floating_point()])
+    return torch.cat(
+        [each.flatten().cpu() for each in model.state_dict().values() if each.is_floating_point()]
+    )
 
 
 def batch():
-    return models.tokens(2 * args.batch_size, 64, 256) if args.model == "gpt" else models.images(args.batch_size, 48)
+    return (
+        models.tokens(2 * args.batch_size, 64, 256)
+        if args.model == "gpt"
+        else models.images(args.batch_size, 48)
+    )
 
 
 torch.use_deterministic_algorithms(True, warn_only=True)

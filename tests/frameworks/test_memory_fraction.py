@@ -127,7 +127,10 @@ def test_pytorch_is_capped_when_it_starts_cuda(lab):
         print(most(0), most(1))
     """
     python = lab.cuda("400", "400")
-    assert run_capped(lab, [python], source, options=["--gpus", "all"]).out.splitlines() == ["200 200 0", "80 200"]
+    assert run_capped(lab, [python], source, options=["--gpus", "all"]).out.splitlines() == [
+        "200 200 0",
+        "80 200",
+    ]
 
 
 def test_python_36_keeps_its_path_and_its_own_sitecustomize(lab):

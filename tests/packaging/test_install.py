@@ -49,7 +49,9 @@ def test_an_installed_copy_rescues_another_environments_job(lab, way):
     shutil.rmtree(source)
     assert not list(venv.glob("lib/*/site-packages/torch"))
 
-    result = lab.finish(lab.spawn([venv / "bin" / "safe-train", "--", lab.cuda(SMALL), JOBS / "edges.py", "deep"]))
+    result = lab.finish(
+        lab.spawn([venv / "bin" / "safe-train", "--", lab.cuda(SMALL), JOBS / "edges.py", "deep"])
+    )
     assert (result.code, result.record["fidelity"]) == (0, "exact"), result.err
     if way == "no compiler":
         assert result.each("settings") == [{}, {"offload": True}]

@@ -35,4 +35,4 @@ def check_same(lab, job, names, result, **options):
     assert result.code == 0, result.err
     assert digests(outcomes(result)) == digests(bare(lab, job, names, **options))
     assert result.record["fidelity"] == "exact", result.err
-    assert "safe-train: warning" not in result.err, result.err
+    assert not [event for events in result.each("notes") for event in events if event["topic"] == "trouble"]

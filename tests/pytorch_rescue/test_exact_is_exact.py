@@ -42,7 +42,12 @@ def test_exact_means_the_same_weights_and_outputs(lab):
         assert "memory" in result.err, "the jobs are to be too large"
         label = result.record["fidelity"] if result.code == 0 else "failed"
         counts[label] += len(seeds)
-        print(kind, label, result.each("settings"), sum(digests(outcomes(result)).get(s) == expected[s] for s in seeds))
+        print(
+            kind,
+            label,
+            result.each("settings"),
+            sum(digests(outcomes(result)).get(s) == expected[s] for s in seeds),
+        )
         if label == "exact":
             assert digests(outcomes(result)) == expected, (kind, result.err)
     print(dict(counts))

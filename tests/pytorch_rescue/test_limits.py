@@ -38,7 +38,7 @@ def test_a_leak_is_named_and_does_not_fill_the_host(lab):
     assert result.code == 1
     assert result.err.index("which is a leak") < result.err.index("CUDA out of memory")
     seen = outcomes(result)["leaks"]
-    assert seen["managed_peak"] + seen["pinned_peak"] <= 300 * MIB
+    assert seen["managed_peak"] + seen["pinned"] <= 200 * MIB
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,9 @@ def test_a_leak_is_named_and_does_not_fill_the_host(lab):
 def test_it_leaves_room_for_others_and_notices_a_driver_that_spills(lab, name, env):
     result = watched(lab, "edges.py", [name], env=env)
     check_same(lab, "edges.py", [name], result)
-    assert [[each["remedy"] for each in recoveries] for recoveries in result.each("recoveries")] == [["offload"]]
+    assert [[each["remedy"] for each in recoveries] for recoveries in result.each("recoveries")] == [
+        ["offload"]
+    ]
     assert outcomes(result)[name]["steps"][-1]["copied"] > 0
 
 
@@ -76,8 +78,7 @@ def test_with_no_spill_it_says_why_and_offloads_after_one_restart(lab):
 @pytest.mark.parametrize("environment", ["torch", "torch-old"])
 def test_recomputing_alone_gives_the_same_bits(lab, environment):
     lab.ladder("ladder: [{recompute: true}]")
-    names = ["under_a_general_handler", "side_effects", "data_is_swapped", "data_is_written"]
-    names = names if environment == "torch" else names[:1]
+    names = ["under_a_general_handler"]
     result = watched(lab, "too_large.py", names, environment=environment)
     check_same(lab, "too_large.py", names, result, environment=environment)
     assert result.each("settings") == [{}, {"recompute": True}]

@@ -90,7 +90,10 @@ def for_memory(step):
 def job(seed):
     dice, guard = random.Random(seed), globals()[os.environ["HANDLER"]]
     np.random.seed(seed)
-    stages = [(dice.choice(LAYERS)(), nn.Linear(WIDTH, WIDTH), nn.Tanh(), nn.Linear(WIDTH, WIDTH)) for _ in range(10)]
+    stages = [
+        (dice.choice(LAYERS)(), nn.Linear(WIDTH, WIDTH), nn.Tanh(), nn.Linear(WIDTH, WIDTH))
+        for _ in range(10)
+    ]
     model = nn.Sequential(*itertools.chain(*stages)).cuda()
     loss, optimiser = dice.choice(LOSSES), dice.choice(OPTIMISERS)(model.parameters(), lr=1e-2)
     passes, losses = dice.choice([1, 2]), []

@@ -42,14 +42,14 @@ def finds_its_batch():
         try:
             probe(mib)
         except TooLarge:
-            return train(row(6), lambda: rows(mib / 4)), mib  # noqa: B023
-    return None
+            break
+    return train(row(6), lambda: rows(mib / 4)), mib
 
 
 def skips_batches():
     model = row(6)
     optimiser = torch.optim.SGD(model.parameters(), 0.1)
-    for mib in 2, 24, 2, 24, 2:
+    for mib in 1, 14, 1, 14, 1:
         try:
             train(model, lambda: rows(mib), 1, optimiser)  # noqa: B023
         except RuntimeError:
@@ -66,7 +66,7 @@ def leaks():
     optimiser = torch.optim.SGD(model.parameters(), 0.1)
     for _ in range(200):
         train(model, lambda: rows(1), 1, optimiser)
-        kept.append(model(rows(1)[0]).mean())
+        kept.append(model(rows(2)[0]).mean())
 
 
 def deep():
@@ -81,6 +81,7 @@ def pins_its_batches():
 
 def does_not_repeat_itself():
     """An operator that gives other numbers each time, as one with a race would."""
+    block(1)  # the simulator's own operators come first
     library, calls = torch.library.Library("aten", "IMPL"), itertools.count()
     library.impl("tanh", lambda x: x.sigmoid() + next(calls) * 1e-6, "CUDA")
     return deep()

@@ -61,7 +61,9 @@ class UNet(nn.Module):
 
 
 def row(depth, width=32):
-    return nn.Sequential(*(layer for _ in range(depth) for layer in (nn.Linear(width, width), nn.Tanh()))).cuda()
+    return nn.Sequential(
+        *(layer for _ in range(depth) for layer in (nn.Linear(width, width), nn.Tanh()))
+    ).cuda()
 
 
 def tokens(count=16, length=64, words=64):
@@ -69,7 +71,9 @@ def tokens(count=16, length=64, words=64):
 
 
 def images(count=16, side=32):
-    return torch.randn(count, 3, side, side, device="cuda"), torch.randint(2, (count, side, side), device="cuda")
+    return torch.randn(count, 3, side, side, device="cuda"), torch.randint(
+        2, (count, side, side), device="cuda"
+    )
 
 
 def rows(mib, width=32):

@@ -7,4 +7,5 @@ PASSES = ("torch.nn:Module._compiled_call_impl", "torch.nn:Module._call_impl")
 VERSION = ("torch:Tensor._version",)
 FRACTION = ("torch.cuda:_lazy_call",)
 RECORDING = ("torch.utils._python_dispatch:TorchDispatchMode", "torch._ops:OpOverload._schema")
-COMPILER_BUDGET = ("torch._functorch.config:activation_memory_budget",)
+# Whether reading what a node has saved would run a hook.
+SAVED = ("torch:_C._functions.DivBackward0._raw_saved_other",)

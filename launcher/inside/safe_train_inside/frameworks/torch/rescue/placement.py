@@ -31,7 +31,9 @@ class Placement:
         """Moves so many bytes of their state off the card, and returns how many it could."""
         moved = 0
         state = _state_of(optimisers) if self._may_move() else ()
-        for storage in sorted(state, key=lambda each: self._place(each) == CARD):  # what has spilled goes first
+        for storage in sorted(
+            state, key=lambda each: self._place(each) == CARD
+        ):  # what has spilled goes first
             if moved < size and storage.nbytes() >= _LEAST_PARKED and self._place(storage) != PARKED:
                 moved += self._park(storage)
         return moved

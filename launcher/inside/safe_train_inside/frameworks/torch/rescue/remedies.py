@@ -21,7 +21,6 @@ from .transfers import Transfers
 _LEAST_ROOM = 1 / 20  # of the card; with less, an activation would only come back to be spilled
 _NOTCH = 1 / 16  # of the card
 _TAPE = 1 / 5  # of the card
-_COMPILER_BUDGET = 0.3  # of the activations that the compiler would keep by default
 _DIFFERED = "An activation came out differently when safe-train computed it again."
 
 
@@ -64,7 +63,11 @@ class Memory:
         """Until a step spills, and then one notch back. The card's free memory does not show what is in pieces."""
         activations = self.activations
         self._fitted = None
-        if not self._may_grow or activations.needed <= activations.allowance or not self.spill.is_safety_net():
+        if (
+            not self._may_grow
+            or activations.needed <= activations.allowance
+            or not self.spill.is_safety_net()
+        ):
             return False
         self._fitted = activations.allowance
         activations.allowance += max(self.spill.card_room() // 2, int(self.spill.card * _NOTCH))
@@ -109,19 +112,18 @@ class Offload(Remedy):
 class Recompute(Remedy):
     name = RECOMPUTE
 
-    def __init__(self, memory: Memory, is_from_start: bool) -> None:
-        self._memory, self._activations, self._is_from_start = memory, memory.activations, is_from_start
+    def __init__(self, memory: Memory) -> None:
+        self._memory, self._activations = memory, memory.activations
         self._recorder: Any = None
         self._step_hook: Any = None
         self._given_up = ""
-        self._compiles = False
 
     @property
     def is_on(self) -> bool:
         return self._recorder is not None
 
     def can_start(self) -> bool:
-        return not (self.is_on or self._compiles or self.refusal()) and self._memory.may_hook()
+        return not (self.is_on or self.refusal()) and self._memory.may_hook()
 
     def take(self, value: Any) -> bool:
         if not self.can_start():
@@ -146,22 +148,12 @@ class Recompute(Remedy):
             self._step_hook.remove()
             self._recorder = self._activations.recorder = None
 
-    def compiling(self) -> None:
-        """The compiler must not meet the recorder, and has a way of its own."""
-        self._compiles = True
-        self.stop("")
-        budget = sys.modules.get("torch._functorch.config")
-        if self._is_from_start and budget and all(map(is_there, private.COMPILER_BUDGET)):
-            budget.activation_memory_budget = min(budget.activation_memory_budget, _COMPILER_BUDGET)  # type: ignore[attr-defined]
-            self._memory.reports.applied(
-                RECOMPUTE, "The compiler kept few activations, and computed the rest again."
-            )
-
     def refusal(self) -> str:
-        if self.is_on or (self._compiles and self._is_from_start):
+        if self.is_on:
             return "the job did not fit even with its activations computed again"
-        needed = private.COMPILER_BUDGET if self._compiles else private.RECORDING
-        missing = "" if all(map(is_there, needed)) else f"PyTorch {torch.__version__} does not offer that"
+        missing = f"PyTorch {torch.__version__} does not offer that" * (
+            not all(map(is_there, private.RECORDING))
+        )
         return self._given_up or missing or self._memory.saving.obstacle()
 
     def report(self, is_trial: bool) -> None:

@@ -44,7 +44,7 @@ class Training(Listener):
         self.spill = Spill(job_config, self.allowed, self.reports, self._wake)
         self._memory = Memory(self.spill, self.reports)
         self.offload = Offload(self._memory)
-        self.recompute = Recompute(self._memory, RECOMPUTE in self.allowed.from_start)
+        self.recompute = Recompute(self._memory)
         self._rescue = Rescue(job_config, [self.offload, self.recompute])
         self._state, self._lock = State.HEALTHY, threading.Lock()
         self._stepped: Set[int] = set()  # the optimisers of this round; a GAN has two
@@ -66,7 +66,7 @@ class Training(Listener):
                 self._step_before = (time.time() - progress.began) / (progress.steps - 1)
 
     def compiling(self) -> None:
-        self.recompute.compiling()
+        self.recompute.stop("the model is compiled, and the compiler chooses what it keeps")
 
     def optimiser_made(self, optimiser: Any) -> None:
         self._memory.optimisers.add(optimiser)
