@@ -1,4 +1,4 @@
-"""Jobs that overflow in ordinary ways end at a large card's bits, with no restart. The cards are simulated."""
+"""Jobs that overflow end at a large card's bits, with no restart. The cards are simulated."""
 
 import pytest
 

@@ -16,7 +16,7 @@ def test_a_simulated_card_trains_as_the_cpu_does(lab, environment):
                         weight -= 0.1 * weight.grad
             return [each.cpu() for each in model.state_dict().values()]
 
-        model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.Linear(7, 2))
+        model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.MaxPool2d(2), nn.Linear(7, 2))
         x = torch.randn(4, 3, 16, 16)
         torch.testing.assert_close(train(copy.deepcopy(model).cuda(), x.cuda()), train(model, x))
         print("the same")

@@ -29,7 +29,7 @@ def autocast():
     model, scaler = row(12, 8), torch.amp.GradScaler(init_scale=16)
     optimiser = torch.optim.AdamW(model.parameters(), fused=True)
     for _ in range(3):
-        x, y = rows(16, 8)
+        x, _ = rows(16, 8)
         optimiser.zero_grad()
         with torch.autocast("cuda"):
             loss = model(x).float().square().mean()
@@ -208,7 +208,7 @@ def with_hook(hook, steps=4):
 
 
 def side_effects():
-    """Counters, Python's and the card's random numbers, and noise from one NumPy buffer that is used again."""
+    """Counters, Python's and the card's random numbers, and noise from a NumPy buffer that is used again."""
     calls, buffer, draws = itertools.count(), np.empty(32, "float32"), np.random.default_rng(0)
 
     def hook(layer, given, out):

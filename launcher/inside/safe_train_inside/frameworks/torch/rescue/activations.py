@@ -74,7 +74,7 @@ class Activations:
 
     def find(self, storage: Any) -> Optional[Block]:
         found = self._by_storage.get(storage)
-        return found and found()  # type: ignore[no-any-return]
+        return found and found()
 
     def block_of(self, storage: Any) -> Block:
         block = self.find(storage)

@@ -60,7 +60,7 @@ class Memory:
         return allowance > 0
 
     def grow(self) -> bool:
-        """Until a step spills, and then one notch back. The card's free memory does not show what is in pieces."""
+        """Until a step spills, and then one notch back, since free memory may be in pieces."""
         activations = self.activations
         self._fitted = None
         if (

@@ -19,7 +19,8 @@ _CHANGED = "one of the variables needed for gradient computation has been modifi
 
 class Saved:
     def __init__(self, tensor: Any, block: Optional[Block]) -> None:
-        self.block, self.layout = block, block and layout_of(tensor)
+        self.block = block
+        self.layout: Any = block and layout_of(tensor)
         # A tensor that was made by a node would keep that node alive, which keeps this alive.
         self.tensor = tensor if tensor.is_leaf and not block else tensor.detach()
         self.version = _version(tensor)

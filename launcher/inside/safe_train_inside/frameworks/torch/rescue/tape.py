@@ -66,7 +66,8 @@ class Tape:
             block.tape, block.is_dropped = None, False
 
     def _play(self, wanted: Dict[int, Block]) -> None:
-        needed, steps = set(wanted), []
+        needed = set(wanted)
+        steps: List[Step] = []
         for step in reversed(self.steps):
             if not needed.isdisjoint([*step.writes, *step.results.values()]):
                 needed |= step.reads
