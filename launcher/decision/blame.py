@@ -11,15 +11,10 @@ from launcher.remedies.remedy import Review
 
 _OURS = "safe_train_inside"
 # These stand between the job and a function written in C, so that function's errors seem to be theirs.
-_PASS_THROUGH: tuple[str, ...] = (
-    "patching.py",
-    "files.py",
-    "imports.py",
-    "main_script.py",
-    "constants.py",
-    "process.py",
+_PASS_THROUGH = (
+    *("patching.py", "imports.py", "main_script.py", "constants.py"),
+    *("files.py", "process.py", "loaders.py", "parsers.py"),
 )
-_PASS_THROUGH += ("dispatch.py", "module_calls.py", "loaders.py", "parsers.py")
 # Keras takes its own frames out of a traceback, which may leave one of ours last.
 _FILTER = "traceback_utils.py"
 _NOT_OURS = ("KeyboardInterrupt", "SystemExit")

@@ -97,12 +97,8 @@ def why_not_exact(attempts: Sequence[Attempt]) -> list[str]:
         return []
     refusals = [each.refusal for at in failures for each in at.events(Offer) if each.refusal]
     refusals += [each.text for at in attempts for each in at.events(Declined)]
-    missing = [
-        f"{_lowered(e.feature)} is not available, as {e.text}"
-        for at in failures
-        for e in at.events(Unavailable)
-    ]
-    if any(each.position.dropped.get(UNIFIED_MEMORY) == TOO_SLOW for each in attempts):
+    missing = [_lowered(text) for each in failures for text in unavailable(each)]
+    if _was_too_slow(attempts):
         reasons = [f"{TOO_SLOW} for --finish-within"]
     elif not failures[0].watched:
         reasons = ["safe-train's code was not loaded into the job"]
@@ -112,6 +108,20 @@ def why_not_exact(attempts: Sequence[Attempt]) -> list[str]:
         reasons = [*missing, *refusals] or ["none was on offer for this job"]
     reasons = [*dict.fromkeys(each.rstrip(".") for each in reasons)][:_MOST_NAMED]
     return [f"No exact rescue served: {'; '.join(reasons)}."]
+
+
+def unavailable(attempt: Attempt) -> list[str]:
+    return [f"{each.feature} is not available, as {each.text}." for each in attempt.events(Unavailable)]
+
+
+def way_to_exact(attempts: Sequence[Attempt]) -> str:
+    """For a run that has finished with a remedy which is not exact."""
+    slowly = "raise --finish-within or " * _was_too_slow(attempts)
+    return f"For the experiment as typed, {slowly}use a card with more memory."
+
+
+def _was_too_slow(attempts: Sequence[Attempt]) -> bool:
+    return any(each.position.dropped.get(UNIFIED_MEMORY) == TOO_SLOW for each in attempts)
 
 
 def what_led_here(attempts: Sequence[Attempt]) -> list[str]:

@@ -12,7 +12,7 @@ from launcher.decision.pace import TOO_SLOW
 from launcher.decision.retry_hints import stayed
 from launcher.decision.steps import allowed_in_place, leaves_room_outside, promise_of, served_kinds, take
 from launcher.diagnosis.processes import Processes, swallowed
-from launcher.inside.safe_train_inside.protocol import Resumed, Trained
+from launcher.inside.safe_train_inside.protocol import Offer, Resumed, Trained
 from launcher.model.failure import Kind
 from launcher.model.fidelity import EXACT
 from launcher.model.job import Plan
@@ -93,7 +93,9 @@ def _undo_our_default(situation: Situation, user_set_growth: bool) -> Retry | No
     *earlier, last = situation.attempts
     settings, figures = last.position, last.figures
     given = {error.handler for error in swallowed(last) if error.expected} - set(failed_handlers(earlier))
-    if given and situation.ladder.fidelity != EXACT and allowed_in_place(situation.ladder, settings):
+    offered = {each.remedy for each in last.events(Offer) if not each.refusal} - {UNIFIED_MEMORY}
+    can_rescue = offered.intersection(dict(allowed_in_place(situation.ladder, settings)))
+    if given and can_rescue and situation.ladder.fidelity != EXACT:
         return Retry(
             settings, remarks=("The script caught the error and trained no more, so it will be rescued.",)
         )

@@ -9,7 +9,7 @@ from launcher.gpus.cards import Card
 from launcher.gpus.choice import Need
 from launcher.gpus.reservation import NoCardInTime, Reservation
 from launcher.model.failure import Kind
-from launcher.model.fidelity import EXACT
+from launcher.model.fidelity import CHANGED, EXACT, Caveat
 from launcher.model.ladder import UNIFIED_MEMORY
 from launcher.model.run import Attempt
 from launcher.record.recorder import Recorder
@@ -130,16 +130,21 @@ class GpuAssignment:
             self._console.say(f"The job picks its own cards. To let safe-train choose, {way}.")
         elif doubt := out_of_reach(setup.job.argv, locate(setup.job).shell or ""):
             self._console.warn(doubt)
-        shown, usable = len(reservation.cards), sum(not card.fault for card in reservation.allowed())
-        hidden = shown < usable and reservation.visible(reservation.cards)
-        if setup.plan.batch_per_gpu and hidden and not setup.plan.gpus_reason:
-            remark = (
-                f"{setup.plan.batch_per_gpu}, so each card gets a whole batch. "
-                f"With {shown} of {usable} cards, the effective batch is {shown}/{usable} of what it "
-                "would be without safe-train. Use --gpus all to keep it."
-            )
-            self._console.say(remark)
-            self._recorder.run.remarks += [remark] * (remark not in self._recorder.run.remarks)
+        for caveat in self.caveats():
+            self._console.say(caveat.text)
+
+    def caveats(self) -> list[Caveat]:
+        """A typed --gpus is part of the command as typed."""
+        plan, reservation = self._setup.plan, self._reservation
+        if not plan.batch_per_gpu or plan.gpus_reason or not reservation.visible(reservation.given):
+            return []
+        shown, usable = len(reservation.given), sum(not card.fault for card in reservation.allowed())
+        text = (
+            f"{plan.batch_per_gpu}, so each card gets a whole batch. "
+            f"With {shown} of {usable} cards, the effective batch is {shown}/{usable} of what it "
+            "would be without safe-train. Use --gpus all to keep it."
+        )
+        return [Caveat(EXACT if self._setup.options.gpus else CHANGED, text)] * (0 < shown < usable)
 
 
 def _is_better(retry: Retry, last: Attempt) -> bool:

@@ -247,21 +247,23 @@ class Runner:
         for last in run.attempts[-1:]:
             typed = merged([as_typed(run.attempts), self._earlier.typed])
             caveats = caveats_of(run.attempts, setup.ladder, setup.plan, traces, typed)
+            caveats += self._gpus.caveats()
             caveats.sort(key=lambda each: -FIDELITIES.index(each.fidelity))
             run.effective_batch_kept = effective_batch_kept(last, typed, setup.plan)
             run.fidelity, run.code = worst(each.fidelity for each in caveats), traces.code(last.number)
             remarks = [*conclusions.trainings(last)]
             if status == "succeeded":
-                remarks += [each.text for each in caveats if each.fidelity != EXACT]
-                remarks += (
-                    conclusions.why_not_exact(run.attempts)
-                    if conclusions.fell_short(last, setup.ladder)
-                    else []
-                )
+                remarks += [each.text for each in caveats if each.text and each.fidelity != EXACT]
+                if conclusions.fell_short(last, setup.ladder) and (
+                    why := conclusions.why_not_exact(run.attempts)
+                ):
+                    remarks[2:2] = why  # the summary has room for three
+                    run.advice = conclusions.way_to_exact(run.attempts)
                 remarks += [each.text for each in caveats] + [describe_pace(last.pace) if last.pace else ""]
-            run.remarks[:] = filter(
-                None, dict.fromkeys([*remarks, *run.remarks, *conclusions.appended_files(traces)])
-            )
+            remarks += [*run.remarks, *conclusions.appended_files(traces)]
+            said = " ".join(remarks)
+            remarks += [each for each in conclusions.unavailable(last) if each[1:-1] not in said]
+            run.remarks[:] = filter(None, dict.fromkeys(remarks))
         self._recorder.save()
 
 

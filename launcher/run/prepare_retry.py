@@ -44,12 +44,9 @@ class RetryPreparation:
         if obstacle := self.attempter.input.obstacle():
             raise CannotRetry(obstacle, "Save the input to a file, and give it with `< FILE`.")
         attempts, traces, job = self.recorder.run.attempts, self.recorder.traces, self.setup.job
-        named = self._named(attempts[-1])
-        changes = self.survey.changes(
-            _start(attempts[0]),
-            [*job.argv, *attempts[-1].command[1:]],
-            [*named, *standing_for(traces.written)],
-        )
+        named, seen = self._named(attempts[-1]), standing_for(traces.written)
+        words = [*job.argv, *attempts[-1].command[1:]]
+        changes = self.survey.changes(_start(attempts[0]), words, [*named, *seen])
         if not changes.complete:
             self.console.warn(
                 f"The search for the job's files stopped after {SEARCH_SECONDS}s, and may have missed some."
@@ -58,7 +55,10 @@ class RetryPreparation:
             self._protect(attempts[-1], changes, named)
         self._clear_the_way()
         self._run_before_retry()
-        return Start(changes, traces, *self._resumption())
+        results = standing_for(path for path, each in traces.written.items() if each.step)
+        results |= set(filter(is_checkpoint, seen))
+        results |= changes.written - seen if self._is_blind(attempts[-1]) else set()
+        return Start(changes, traces, results, *self._resumption())
 
     def checkpoint_is_to_blame(self, attempt: Attempt) -> bool:
         """A resumed attempt that died while loading gets one more try, from the checkpoint before."""

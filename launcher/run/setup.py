@@ -57,6 +57,8 @@ def set_up(options: Options, command: Sequence[str]) -> Setup:
     job = current_job(command)
     ladder = options.over(load_ladder(options.ladder, job.folder))
     plan = make_plan(ladder, job)
+    if plan.batch_per_gpu and not plan.gpus_reason and ladder.fidelity != "any":
+        plan = plan._replace(gpus=None, gpus_reason=f"{plan.batch_per_gpu}, and fewer would shrink its batch")
     request = replace(make_request(options.gpus, plan, job.env), by_number=picks_by_number(job.argv))
     terms = Terms(options.wait, options.share, options.require_gpu)
     return Setup(options, job, ladder, plan, Reservation(request, terms, job.env, _label(job)))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.lab import PYTHON, eventually
+from tests.lab import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,28 @@ import tensorflow as tf
 def prepare(batch_size):
     held = tf.fill([batch_size, 400, 2**18], 1.0)
     weight, optimiser = tf.Variable(1.0), tf.keras.optimizers.SGD()
-    return lambda: (optimiser.apply_gradients([(tf.constant(1.0), weight)]), held)
+
+    def step():
+        with tf.GradientTape() as tape:
+            loss = weight * 2
+        optimiser.apply_gradients([(tape.gradient(loss, weight), weight)])
+        return held
+
+    return step
+"""
+PYTORCH = """
+import torch
+
+def prepare(batch_size):
+    model = torch.nn.Linear(8, 1).cuda()
+    optimiser = torch.optim.SGD(model.parameters(), 0.1)
+
+    def step():
+        torch.zeros(batch_size, 60, 2**18, device="cuda")
+        model(torch.ones(batch_size, 8, device="cuda")).sum().backward()
+        optimiser.step()
+
+    return step
 """
 # Stands in for JAX, which has no card here: it shows no steps but its bar.
 BAR_ONLY = """
@@ -43,17 +64,17 @@ def prepare(batch_size):
 WEEK = 3_000_000
 
 
-@pytest.fixture(params=[pytest.param("tensorflow", marks=pytest.mark.tensorflow)])
+@pytest.fixture(params=["pytorch", pytest.param("tensorflow", marks=pytest.mark.tensorflow)])
 def command(lab, request):
+    if request.param == "pytorch":
+        return ["--", lab.cuda("100"), lab.job(PYTORCH + LOOP)[1], "--batch-size", 2]
     lab.cards("1024")
-    return ["--", PYTHON, lab.job(TENSORFLOW + LOOP)[1], "--batch-size", 2]
+    return ["--", *lab.job(TENSORFLOW + LOOP), "--batch-size", 2]
 
 
 def told(lab):
     """The latest run's pace, once it has been measured."""
-    return eventually(lambda: [each["pace"] for each in lab.records()[-1]["attempts"] if each["pace"]], 200)[
-        0
-    ]
+    return eventually(lambda: any(attempts := lab.records()[-1]["attempts"]) and attempts[-1]["pace"], 200)
 
 
 def test_a_short_job_keeps_its_batch_and_one_that_has_worked_for_long_is_left_running(lab, command):
@@ -62,7 +83,7 @@ def test_a_short_job_keeps_its_batch_and_one_that_has_worked_for_long_is_left_ru
     assert (short.record["fidelity"], "batch_size" in short.each("settings")[-1]) == ("exact", False), (
         short.err
     )
-    assert "kept in the machine's own memory" in short.err
+    assert re.search("kept in the (machine's own|computer's main) memory", short.err)
     process = lab.start(*command, "--max-steps", WEEK, "--tags", "old")
     eventually(lambda: len(lab.records()) == 2)
     assert told(lab)["left"] > 6 * 86400
@@ -80,6 +101,7 @@ def test_a_job_that_would_take_a_week_goes_on_down_the_ladder(lab, command):
         "No exact rescue served: using the machine's own memory was too slow for --finish-within."
         in result.summary
     )
+    assert "raise --finish-within" in result.record["advice"]
 
 
 @pytest.fixture

@@ -93,6 +93,9 @@ def test_what_a_job_asks_for(lab, files, command, expected):
 def test_the_summary_says_that_hidden_cards_shrink_a_trainers_batch(lab):
     lab.cards("8192", "8192", "8192")
     job = lab.job("if len(sys.argv) > 5:\n    from transformers import Trainer\n    Trainer()")
-    assert "the effective batch is 1/3 of" in lab.run("--", *job).record["remarks"][0]
+    for options, fidelity in [([], "changed"), (["--gpus", 1], "exact")]:
+        record = lab.run(*options, "--", *job).record
+        assert (record["fidelity"], "effective batch is 1/3 of" in record["remarks"][0]) == (fidelity, True)
+    assert lab.run("--fidelity", "exact", "--", *job).each("gpus") == [["0", "1", "2"]]
     assert lab.run("--gpus", "all", "--", *job).record["remarks"] == []
     assert lab.run("--", *job, "--num-gpus", 2).record["remarks"] == []

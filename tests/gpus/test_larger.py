@@ -63,7 +63,7 @@ def test_under_fidelity_it_waits_and_leaves_its_card_to_others(lab, machine, job
 def test_when_the_wait_runs_out_the_ladder_decides(lab, job):
     lab.cards("8192", "24576:20000")
     strict = lab.run("--fidelity", "exact", "--wait", "0.2s", "--", *job)
-    assert (strict.code, strict.each("gpus"), "no rung left" in strict.err) == (1, [["0"]], True)
+    assert (strict.code, strict.each("gpus"), "Nothing is left to try" in strict.err) == (1, [["0"]], True)
     loose = lab.run("--wait", "0.2s", "--", *job)
     assert (loose.code, loose.each("settings")[-1]) == (0, {"batch_size": 32})
 

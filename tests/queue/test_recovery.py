@@ -44,6 +44,9 @@ NIGHT = """
         "ram": "MemoryError",
         "library": "ImportError: libcudnn.so.8: cannot open shared object file: No such file or directory",
     }.get(way) if ATTEMPT == 1 or way == "hopeless" else None
+    announce("began-" + number)
+    if int(number) <= 4:  # however slowly the workers start, every card gets a job
+        await_file("began-4")
     time.sleep(1)
     with open("uses", "a") as uses:
         print(number, ATTEMPT, os.environ["CUDA_VISIBLE_DEVICES"], started, time.monotonic(), file=uses)

@@ -51,6 +51,7 @@ def test_a_changed_run(lab):
         "The effective batch was NOT kept.",
         "The job counts steps, so with a smaller batch it has also seen less data.",
         WHY,
+        "What to try: For the experiment as typed, use a card with more memory.",
         MORE,
     ]
     assert "Passed over rung 8 (offload: true): the machine has too little" in lab.run("show").out
@@ -101,3 +102,27 @@ def test_eight_lines_hold_what_matters_most(lab):
 def test_weights_that_have_made_steps_are_not_said_not_to_fit(lab):
     job = lab.job("send('Progress', steps=25); sys.exit('ValueError: Make sure you have enough GPU RAM')")
     assert "weights" not in lab.run("--", *job, "--batch-size", 1).record["advice"]
+
+
+def test_a_feature_that_a_new_release_has_cost_is_named(lab):
+    job = lab.job("send('Unavailable', feature='Resuming', text='this release of keras has no `fit`')")
+    assert lab.run("--", *job).summary == [
+        "Finished in TIME, with nothing changed.",
+        "Resuming is not available, as this release of keras has no `fit`.",
+        MORE,
+    ]
+
+
+def test_only_a_model_that_is_still_there_is_named_as_saved(lab):
+    job = lab.job("""
+        import tempfile
+        from safe_train_inside.observer.progress import progress
+        progress.steps, progress.trained = 2, True
+        with tempfile.TemporaryDirectory() as folder:
+            open(folder + "/draft.pt", "w").close()
+        for name in sys.argv[1:]:
+            open(name, "w").close()
+        raise ValueError
+    """)
+    assert "It was not seen to save its model." in lab.run("--", *job, "plot.png").err
+    assert f"It saved {lab.folder / 'model.pt'}." in lab.run("--", *job, "plot.png", "model.pt").err

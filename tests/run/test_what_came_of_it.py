@@ -72,9 +72,8 @@ def test_a_handled_lack_of_memory_is_counted_and_unverified(lab, body):
 
 
 def test_a_handler_that_swallowed_the_training_is_passed_by_in_the_next_attempt(lab):
-    result = lab.run(
-        "--", *lab.job(f"job_config().failed_handlers == ['h'] or {RAISED.format('expected=True')}")
-    )
+    swallows = f"job_config().failed_handlers == ['h'] or {RAISED.format('expected=True')}"
+    result = lab.run("--", *lab.job(f"send('Offer', remedy='recompute'); {swallows}"))
     assert (result.each("kind"), result.each("settings")) == (["gpu_oom", "none"], [{}, {}])
     assert result.record["fidelity"] == "exact"
 
@@ -112,6 +111,7 @@ RESTARTS = {
     "cat state.bin; echo 1 > state.bin": (OLD, "The job read state.bin as an earlier attempt had left it"),
     "echo 1 >> rows.csv; cat rows.csv": (OLD, "The job read rows.csv"),
     "test -e done || : > done": (OLD, "an earlier attempt had left done"),
+    "test -e fold-1 || echo 0.9 > fold-1": (OLD, "an earlier attempt had left fold-1"),
     "echo 1 > last.pt; cat last.pt; echo 1 >> rows.csv; touch train.log": (OLD, ""),
 }
 
@@ -132,3 +132,30 @@ def test_a_restart_loses_no_older_file_and_is_exact_only_from_the_same_place(lab
         "unverified" if said else "exact",
     )
     assert said in " ".join(result.summary)
+
+
+LEFTOVERS = {
+    "os.path.exists('fold-1.pt') or save('fold-1.pt')": "unverified",
+    "os.path.exists('done.log') and open('done.log').read() or save('done.log')": "unverified",
+    "save('fold-1.pt'); save('done.log')": "exact",
+    "save('model-%d.pt' % time.time_ns())": "exact",
+}
+
+
+@pytest.mark.parametrize(("work", "fidelity"), LEFTOVERS.items(), ids=LEFTOVERS)
+def test_a_restart_that_may_have_skipped_finished_work_is_not_exact(lab, work, fidelity):
+    lab.ladder("ladder: [{wait: 0.01s}]")
+    job = lab.job(f"""
+        save = lambda name: open(name, "w").write("0.9")
+        {work}
+        sys.exit(OOM if ATTEMPT == 1 else 0)
+    """)
+    result = lab.run("--", *job)
+    assert (result.each("kind"), result.record["fidelity"]) == (["gpu_oom", "none"], fidelity)
+
+
+def test_the_job_after_a_crash_behind_tee_does_not_start(lab):
+    lab.job(TRAIN)
+    lab.run("queue", "add", "--", "sh", "-c", "python train.py bug | tee log")
+    lab.run("queue", "add", "--after", 1, "--", "touch", "evaluated")
+    assert (lab.run("queue", "run").code, (lab.folder / "evaluated").exists()) == (1, False)

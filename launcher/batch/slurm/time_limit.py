@@ -6,6 +6,7 @@ Slurm's own warning signal will not do: it would end a job that has no checkpoin
 import signal
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 from launcher.batch.slurm.commands import job_state
 from launcher.run.attempt.interruption import Interruption
@@ -49,8 +50,14 @@ class SlurmInterruption(Interruption):
             self.number = self.number or self.messages[-1]
 
     def time_left(self) -> float:
+        return self._limit - time.monotonic()
+
+    @cached_property
+    def _limit(self) -> float:
+        """Slurm is asked once, though a slow rescue is judged at every tick."""
         state = job_state(self._job)
-        return super().time_left() if state is None or state.seconds_left is None else state.seconds_left
+        left = state.seconds_left if state else None
+        return float("inf") if left is None else time.monotonic() + left
 
     def _limit_is_near(self) -> bool:
         now = time.monotonic()

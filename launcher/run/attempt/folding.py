@@ -4,8 +4,10 @@ import re
 
 _NOISE = re.compile(
     rb"(?:[IWE]\d{4}|20\d\d-\d\d-\d\d) [^\]\n]{0,150}(?:bfc_allocator\.cc:\d+\]|\.cc:\d+\] "
-    rb"(?:failed to allocate .*from device|(?:OP_REQUIRES failed|Local rendezvous) .*(?i:resource.exhausted)))"
+    rb"(?:failed to allocate .*from device"
+    rb"|(?:OP_REQUIRES failed|Local rendezvous) .*(?i:resource.exhausted)))"
 )
+_NATIVE_LOG = re.compile(rb"[IWE]\d{4} |20[-\d :.]+: [IWE] ")
 # How the lines begin that belong to the one before them.
 _SEQUELS = (
     *(b"Limit: ", b"InUse: ", b"MaxInUse: ", b"NumAllocs: ", b"MaxAllocSize: ", b"LargestFreeBlock: "),
@@ -24,10 +26,11 @@ class DumpFilter:
         self._dropping = False  # the rest of this line
 
     def fold(self, chunk: bytes) -> bytes:
-        """Outside a dump nothing is held back, so prompts and progress bars stay live."""
-        if not self._folding and not _CLUE.search(chunk):
+        """Outside a dump only a native log's line is held back, so prompts and progress bars stay live."""
+        chunk, self.held = self.held + chunk, b""
+        if not (self._folding or _CLUE.search(chunk) or _NATIVE_LOG.match(chunk, chunk.rfind(b"\n") + 1)):
             return chunk
-        lines, self.held = (self.held + chunk).splitlines(keepends=True), b""
+        lines = chunk.splitlines(keepends=True)
         shown = []
         for line in lines:
             is_whole = line.endswith(b"\n")
@@ -35,14 +38,13 @@ class DumpFilter:
                 shown += [_NOTE] * (not self._noted)
                 self._folding = self._noted = True
                 self._dropping = not line.endswith((b"\n", b"\r"))
-            elif self._folding and line is lines[-1] and not is_whole and _may_begin_noise(line):
+            elif line is lines[-1] and not is_whole and self._may_begin_noise(line):
                 self.held = line
             else:
                 self._folding = False
                 shown.append(line)
         return b"".join(shown)
 
-
-def _may_begin_noise(line: bytes) -> bool:
-    is_log = len(line) < _LONGEST_HELD and re.match(rb"[IWE2](\d|$)", line)
-    return bool(is_log) or any(each.startswith(line) for each in _SEQUELS)
+    def _may_begin_noise(self, line: bytes) -> bool:
+        in_dump = re.match(rb"[IWE2](\d|$)", line) or any(each.startswith(line) for each in _SEQUELS)
+        return len(line) < _LONGEST_HELD and bool(in_dump if self._folding else _NATIVE_LOG.match(line))

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from launcher.inside.safe_train_inside.protocol import Used
 from launcher.model.run import Attempt
 from launcher.model.traces import Traces
 from launcher.run.checkpoints.protect import size_of
@@ -15,6 +16,8 @@ from launcher.system.file_reads import MOST_WATCHED, READ, WRITE, FirstUse
 
 # People and trackers read these while the job runs, and no training does.
 _LOGS = re.compile(r"\.(log|out|err|ipynb|lock|swp)$|tfevents|[/\\](wandb|mlruns)[/\\]|\.safe-train-")
+# A name that each start of a script makes anew: a time, or Lightning's count.
+_STAMPED = re.compile(r".*(\d{6}|\d\d[-_:]\d\d[-_:]\d\d|version_\d+)")
 _MOST_NAMED = 50
 _HEAD = 2**12
 
@@ -25,6 +28,7 @@ class Start:
 
     changes: Changes
     traces: Traces
+    results: set[Path]  # the files that may stand for finished work
     checkpoint: str | None = None
     args: tuple[str, ...] = ()  # that resume from it
 
@@ -49,8 +53,12 @@ class Start:
                     n for each, n in steps.items() if each[-1] == "*" and str(file).startswith(each[:-1])
                 )
                 attempt.reread[str(file)] = steps.get(str(file)) or max(prefixed, default=0)
-        # Of an empty file a script may only ask whether it is there.
-        unknown = [file for file in left if file not in read or not (first.get(file) or before[file][0])]
+        inputs = {Path(os.path.realpath(path)) for each in attempt.events(Used) for path in each.inputs}
+        attempt.reread |= {str(file): 0 for file in inputs & changes.written if _LOGS.search(str(file))}
+        # A script may only ask whether a file is there, and then skip the work that made it.
+        untouched = [file for file in left if file in read and not first.get(file)]
+        unknown = [file for file in left if file not in read]
+        unknown += [file for file in untouched if not before[file][0] or self._is_a_result(file, attempt)]
         if shifted := gone or sorted(file for file in changes.moved if file.exists()):
             attempt.unlike_start = f"{_named(shifted)} had been moved or deleted during an earlier attempt"
         elif unknown:
@@ -61,6 +69,12 @@ class Start:
             attempt.unlike_start = (
                 f"{changes.unsure} has too many files to tell what an earlier attempt did there"
             )
+
+    def _is_a_result(self, file: Path, attempt: Attempt) -> bool:
+        """False where this attempt has gone to another time's folder or name."""
+        stamped, written = _STAMPED.match(str(file)), self.traces.written_by(attempt.number)
+        moved_on = stamped and written and not any(path.startswith(stamped[0]) for path in written)
+        return file in self.results and not moved_on
 
 
 def _head(file: Path) -> bytes:
