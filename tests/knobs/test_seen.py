@@ -114,6 +114,11 @@ JOBS = {
         "python fit.py",
         ["8 6 16"],
     ),
+    "a flag that a loop makes, and that only its help calls the batch size": (
+        {"fit.py": HIDDEN.format({"chunk": 16}).replace("type=int", "type=int, help='Batch size'")},
+        "python fit.py",
+        ["8"],
+    ),
     "an accumulation rises only in the run whose batch fell": (
         {
             "fit.py": HIDDEN.format({"batch_size": 16, "gradient_accumulation_steps": 1}),

@@ -111,7 +111,7 @@ def test_batch_statistics_keep_two_examples(lab):
         *("--batch-size", "4"),
     )
     assert (result.code, result.each("settings")[-1]) == (1, {"batch_size": 2})
-    assert "statistics over the batch" in result.err
+    assert "statistics over the batch" in lab.run("show").out
 
 
 def test_a_leak_is_named(lab):

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable, Dict, List, Sequence, Set, Tuple
 
 _before: "List[Tuple[Sequence[str], Callable[[], None]]]" = []
-_after: "Dict[str, List[Callable[[Any], None]]]" = {}
+_after: "Dict[str, List[Tuple[bool, Callable[[Any], None]]]]" = {}
 _running: "Set[str]" = set()
 
 
@@ -23,15 +23,15 @@ def before_import(names: "Sequence[str]", hook: "Callable[[], None]") -> None:
             _watch(name)
 
 
-def after_import(name: str, hook: "Callable[[Any], None]") -> None:
-    """A hook that raises costs a warning, never the job."""
+def after_import(name: str, hook: "Callable[[Any], None]", last: bool = False) -> None:
+    """A hook that raises costs a warning, never the job. A `last` one's patches lie outside the others'."""
     if name in sys.modules and name not in _running:
         _run(hook, sys.modules[name])
     else:
-        _watch(name).append(hook)
+        _watch(name).append((last, hook))
 
 
-def _watch(name: str) -> "List[Callable[[Any], None]]":
+def _watch(name: str) -> "List[Tuple[bool, Callable[[Any], None]]]":
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     return _after.setdefault(name, [])
@@ -74,7 +74,7 @@ class _Loader:
             self._loader.exec_module(module)
         finally:
             _running.discard(name)
-        for hook in _after[name]:
+        for _, hook in sorted(_after[name], key=lambda each: each[0]):
             _run(hook, sys.modules.get(name, module))
 
 

@@ -14,11 +14,7 @@ if TYPE_CHECKING:
     from typing import Any, Mapping, Sequence
 
 _PARSERS = ("argparse", "jsonargparse", "absl.flags", "click.core", "IPython.core.interactiveshell")
-# Keras is taken once it is whole. That puts our wrappers outside the adapter's, which then see what we set.
-_LOADERS = (
-    *("torch.utils.data.dataloader", "tensorflow.python.data.ops.dataset_ops"),
-    *("keras", "tf_keras", "tensorflow.python.keras"),
-)
+_LOADERS = ("torch.utils.data.dataloader", "tensorflow", "keras", "tf_keras", "tensorflow.python.keras")
 _MOST_NOTES = 200
 _MOST_WORDS = 200
 
@@ -31,7 +27,7 @@ def install(edits: "Sequence[Mapping[str, Any]]") -> None:
         def hook(module: "Any") -> None:
             __import__(f"{__package__}.{part}", fromlist=["hook"]).hook(name, module, edits)
 
-        after_import(name, hook)
+        after_import(name, hook, last=True)  # so that an adapter sees the batch that we set
 
     for name in _PARSERS:
         watch(name, "parsers")

@@ -40,9 +40,10 @@ def hook(name: str, module: "Any", edits: "Edits") -> None:
     elif name.endswith("keras"):
         for call in ("fit", "evaluate", "predict") if "Model" in vars(module) else ():
             _watch(module.Model, call, call, edits)
-    else:
+    elif hasattr(module, "data"):
+        base = [kind for kind in module.data.Dataset.__mro__ if "batch" in vars(kind)][-1]
         for call in ("batch", "padded_batch"):
-            _watch(getattr(module, "DatasetV2", module.Dataset), call, call, edits)
+            _watch(base, call, call, edits)
 
 
 def _watch(owner: "Any", method: str, call: str, edits: "Edits") -> None:

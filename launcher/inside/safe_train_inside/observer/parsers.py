@@ -4,7 +4,7 @@ import functools
 import re
 
 from .. import events
-from ..patching import patch
+from ..patching import around, patch
 from .given import given, program, report
 
 TYPE_CHECKING = False
@@ -18,10 +18,12 @@ if TYPE_CHECKING:
 _MOST_VALUES = 200
 _ASSIGNMENT = r"(?m)^(\w+)( *= *)(\d{1,9})(?= *(?:#.*)?$)"
 _depth = 0
+_helps: "Dict[str, Any]" = {}  # of argparse's flags, by name
 
 
 def hook(name: str, module: "Any", edits: "Edits") -> None:
     if name == "argparse":
+        around(module.Action, "__init__", _note_help, __name__)
         _after(module.ArgumentParser, "parse_known_args", _argparse, edits)
     elif name == "jsonargparse":
         _after(module.ArgumentParser, "parse_args", _jsonargparse, edits)
@@ -33,9 +35,13 @@ def hook(name: str, module: "Any", edits: "Edits") -> None:
         patch(module.InteractiveShell, "transform_cell", lambda old: _reading_cells(old, edits), __name__)
 
 
-def _argparse(parser: "Any", result: "Any") -> "View":
-    about = {action.dest: action.help for action in parser._actions}
-    return dict(getattr(result[0], "__dict__", {})), about, functools.partial(setattr, result[0])
+def _note_help(original: "Any", action: "Any", *args: "Any", **options: "Any") -> None:
+    original(action, *args, **options)
+    _helps[str(options.get("dest"))] = options.get("help")
+
+
+def _argparse(_: "Any", result: "Any") -> "View":
+    return dict(getattr(result[0], "__dict__", {})), _helps, functools.partial(setattr, result[0])
 
 
 def _jsonargparse(_: "Any", result: "Any") -> "View":
