@@ -9,7 +9,11 @@ import sys
 from importlib.machinery import SourceFileLoader
 from typing import Any, Callable
 
+from ..features import install_feature
 from ..patching import patch, undo
+from . import private
+
+_TITLE = "Changing a value in the script itself"
 
 
 def intercept(code_of: Callable[[str], Any], prepare: Callable[[str], None]) -> None:
@@ -21,20 +25,19 @@ def intercept(code_of: Callable[[str], Any], prepare: Callable[[str], None]) -> 
     def path_hook(path: str) -> Any:
         # Only the interpreter itself asks with no Python frame below.
         code = code_of(path) if sys._getframe().f_back is None else None
-        if code is None:
+        if code is None or not _run_next(path, code, prepare):
             raise ImportError(path)
         sys.path_hooks = [hook for hook in sys.path_hooks if hook is not path_hook]
-        _run_next(path, code, prepare)
         return object()
 
     sys.path_hooks.append(path_hook)
 
 
-def _run_next(path: str, code: Any, prepare: Callable[[str], None]) -> None:
+def _run_next(path: str, code: Any, prepare: Callable[[str], None]) -> bool:
     runpy: Any = __import__("runpy")
 
     def run(*_: object) -> None:
-        undo(__name__)
+        undo(_TITLE)
         _restore_path(path)
         prepare(path)
         names = vars(sys.modules["__main__"])
@@ -45,7 +48,9 @@ def _run_next(path: str, code: Any, prepare: Callable[[str], None]) -> None:
             _hide_our_frame()
             raise
 
-    patch(runpy, "_run_module_as_main", lambda _: run, __name__)
+    return install_feature(
+        _TITLE, private.SCRIPT, lambda: patch(runpy, "_run_module_as_main", lambda _: run, _TITLE)
+    )
 
 
 def _restore_path(script: str) -> None:

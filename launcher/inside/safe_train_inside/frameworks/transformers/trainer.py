@@ -11,7 +11,6 @@ from ..torch.trainers import checkpoints
 from ..torch.trainers.shares import Shares
 from ..torch.trainers.slicer import Slicer, can_slice
 from ..torch.trainers.training import Training
-from . import private
 from .resume import Resume
 
 _TITLE = "Following the Trainer"
@@ -19,7 +18,7 @@ _TROUBLE = "safe-train could not follow this Trainer"
 
 
 def install(job_config: JobConfig, module: Any) -> None:
-    slices = can_slice(private.SLICES)
+    slices = can_slice()
 
     def train(
         original: Any, trainer: Any, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any
@@ -103,6 +102,4 @@ class _Steps:
             return "the Trainer already spreads each batch over several cards"
         if "lomo" in str(trainer.args.optim).lower():
             return "the optimiser updates the weights during the backward pass"
-        if type(trainer)._prepare_inputs is not self._module.Trainer._prepare_inputs:
-            return "this Trainer makes its own batches out of the loader's"
         return ""

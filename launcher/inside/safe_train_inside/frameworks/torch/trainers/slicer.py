@@ -26,9 +26,8 @@ _MEMORY = re.compile(r"out of memory|ALLOC_FAILED")
 InSlices = Callable[[Iterator[Any], Shares], Any]
 
 
-def can_slice(own: Sequence[str] = ()) -> bool:
-    """`own` are the private names that the trainer's adapter needs for it."""
-    return all(install_feature(TITLE, names, lambda: None) for names in (private.SLICES, own))
+def can_slice() -> bool:
+    return install_feature(TITLE, private.SLICES, lambda: None)
 
 
 class Slicer:
