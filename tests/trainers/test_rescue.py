@@ -1,9 +1,27 @@
-"""Through the real command: another program takes most of the simulated card in the third epoch."""
+"""Through the real command, on a simulated card."""
+
+import re
+from pathlib import Path
 
 import pytest
 
 pytestmark = pytest.mark.slow
+NO_CUDA_YET = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}  # a process that has started CUDA cannot fork
 
+
+def test_with_the_default_ladder_they_end_at_the_large_cards_weights_with_no_restart(lab):
+    job = Path(__file__).with_name("jobs") / "on_a_card.py"
+    large = lab.finish(lab.spawn([lab.cuda("2000"), job], env=NO_CUDA_YET))
+    small = lab.run("--", lab.cuda("100"), job, env=NO_CUDA_YET)
+    assert (large.code, small.code) == (0, 0), large.err[-2000:] + small.err[-4000:]
+    wanted, seen = (re.findall(r"RESULT (\w+) (\d+) (\w+)", each.out) for each in (large, small))
+    assert [(name, digest) for name, _, digest in seen] == [(name, digest) for name, _, digest in wanted]
+    assert (small.each("settings"), small.record["fidelity"]) == ([{}], "exact"), small.err[-4000:]
+    assert [name for name, peak, _ in wanted if int(peak) > 100] == ["training", "gathering", "lightning"]
+    assert small.record["warnings"] == []
+
+
+# Most of the card is taken in the third epoch.
 SCRIPT = """
     import os, time, torch
     from torch import nn
