@@ -55,6 +55,7 @@ def require(present, what):
 
 
 def python_of(environment):
+    environment = os.environ.get(f"SAFE_TRAIN_TEST_{environment.upper()}", environment)
     python = ROOT / ".venvs" / environment / "bin" / "python"
     require(python.exists(), f"`scripts/environment {environment}`")
     return str(python)
