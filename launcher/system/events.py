@@ -32,12 +32,19 @@ class Inbox:
 
     def take(self, seconds: float) -> list[int]:
         """Waits for anything to come, then takes all there is."""
+        # Up to Python 3.12, a timed `get` can wait for ever, unless the queue was just found empty.
+        entries = self._drain()
+        if not entries and seconds > 0:
+            with suppress(queue.Empty):
+                entries = [self._queue.get(timeout=seconds), *self._drain()]
+        return [number for number in entries if number]
+
+    def _drain(self) -> list[int | None]:
         entries = []
         with suppress(queue.Empty):
-            entries.append(self._queue.get(timeout=max(seconds, 0)))
             while True:
                 entries.append(self._queue.get_nowait())
-        return [number for number in entries if number]
+        return entries
 
 
 class Interrupted(Exception):
