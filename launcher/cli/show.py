@@ -22,6 +22,7 @@ RunChoice = Annotated[
 def command(run: RunChoice = None, as_json: Json = False) -> None:
     """Show one run: its attempts, causes and changes."""
     from launcher.batch.queue.lookup import job_or_run, without_run
+    from launcher.record.document import to_document
     from launcher.results.history.find import find_run
     from launcher.results.history.records import Records
     from launcher.results.history.running import progress_of
@@ -35,7 +36,7 @@ def command(run: RunChoice = None, as_json: Json = False) -> None:
         return
     found, brief = find_run(records, meant)
     if as_json:
-        print(json.dumps(records.record(found.id), indent=2), flush=True)
+        print(json.dumps(to_document(found), indent=2), flush=True)
     else:
         print(run_text(found, brief, progress_of(found)), flush=True)
     if warning := records.warning():

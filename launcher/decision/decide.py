@@ -11,7 +11,7 @@ from launcher.decision.leaks import leak
 from launcher.decision.pace import TOO_SLOW
 from launcher.decision.retry_hints import stayed
 from launcher.decision.steps import allowed_in_place, leaves_room_outside, promise_of, served_kinds, take
-from launcher.diagnosis.processes import Processes, swallowed
+from launcher.diagnosis.processes import Processes, uncured
 from launcher.inside.safe_train_inside.protocol import Offer, Resumed, Trained
 from launcher.model.failure import Kind
 from launcher.model.fidelity import EXACT
@@ -85,14 +85,14 @@ def decide(
 
 def failed_handlers(attempts: Sequence[Attempt]) -> list[str]:
     """The job's handlers that were given a lack of memory, and trained nothing after it."""
-    return [error.handler for each in attempts for error in swallowed(each) if error.handler]
+    return [error.handler for each in attempts for error in uncured(each) if error.handler]
 
 
 def _undo_our_default(situation: Situation, user_set_growth: bool) -> Retry | None:
     """Two defaults of ours can fail a job: leaving an error to its handler, and growth."""
     *earlier, last = situation.attempts
     settings, figures = last.position, last.figures
-    given = {error.handler for error in swallowed(last) if error.expected} - set(failed_handlers(earlier))
+    given = {error.handler for error in uncured(last) if error.expected} - set(failed_handlers(earlier))
     offered = {each.remedy for each in last.events(Offer) if not each.refusal} - {UNIFIED_MEMORY}
     can_rescue = offered.intersection(dict(allowed_in_place(situation.ladder, settings)))
     if given and can_rescue and situation.ladder.fidelity != EXACT:

@@ -18,7 +18,15 @@ from itertools import pairwise
 
 from launcher.decision.steps import extras_fidelity
 from launcher.diagnosis.position import leading
-from launcher.inside.safe_train_inside.protocol import Applied, Event, Lost, Raised, Resumed, Training
+from launcher.inside.safe_train_inside.protocol import (
+    FIDELITIES,
+    Applied,
+    Event,
+    Lost,
+    Raised,
+    Resumed,
+    Training,
+)
 from launcher.model.fidelity import CHANGED, EXACT, UNVERIFIED, Caveat
 from launcher.model.job import Plan
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Ladder
@@ -68,7 +76,11 @@ def caveats_of(
     caveats += [*_other_files(attempts, traces), *_handled(last.events(Raised))]
     if any(each.events(Lost) for each in makers):
         caveats += [Caveat(UNVERIFIED, "Some of safe-train's notes on the job were lost, as on a full disk.")]
-    caveats += [Caveat(EXACT, event.say) for event in last.events(Event) if event.say]
+    # Of each remedy, the latest word among those of its worst fidelity.
+    applied = sorted(last.events(Applied), key=lambda each: FIDELITIES.index(each.fidelity))
+    caveats += {each.remedy: Caveat(each.fidelity, each.say) for each in applied if each.say}.values()
+    others = [each for each in last.events(Event) if each.say and not isinstance(each, Applied)]
+    caveats += [Caveat(EXACT, each.say) for each in others]
     return list(dict.fromkeys(caveats))
 
 

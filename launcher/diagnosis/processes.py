@@ -94,7 +94,13 @@ def _is_second_try(death: Died, later: Started, driver: str) -> bool:
 
 def swallowed(attempt: Attempt) -> list[Raised]:
     """Each lack of memory that a process lived through, and after which nothing was trained."""
-    dead, progress = {each.process for each in attempt.events(Died)}, attempt.events(Progress)
+    dead = {each.process for each in attempt.events(Died)}
+    return [each for each in uncured(attempt) if each.process not in dead]
+
+
+def uncured(attempt: Attempt) -> list[Raised]:
+    """Each lack of memory after which nothing was trained."""
+    progress = attempt.events(Progress)
 
     def went_on(error: Raised) -> bool:
         own = [each for each in progress if each.process == error.process]
@@ -104,7 +110,7 @@ def swallowed(attempt: Attempt) -> list[Raised]:
         later = any((each.began or 0) > error.time for each in progress)
         return error.outlived or later or any(each.steps > error.step for each in own)
 
-    return [each for each in attempt.events(Raised) if each.process not in dead and not went_on(each)]
+    return [each for each in attempt.events(Raised) if not went_on(each)]
 
 
 def died_trainings(attempt: Attempt) -> list[Trained]:

@@ -26,6 +26,6 @@ def read_stored(text: str | bytes, shape: type[T], newest: int, what: str) -> T:
         document = json.loads(text)  # msgspec's parser refuses the surrogates in a name that is not UTF-8
         if document["format"] > newest:
             raise ValueError("it was written by a newer safe-train")
-        return msgspec.convert(document, shape)
-    except (KeyError, TypeError, msgspec.ValidationError) as error:
+        return msgspec.convert(document, shape, dec_hook=lambda kind, text: kind(text))  # for paths
+    except (KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise ValueError(f"it is not {what}: {error}") from None

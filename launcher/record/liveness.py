@@ -1,13 +1,13 @@
 """Whether a run is still going. Its record says `running` for ever if its launcher was killed."""
 
 import os
+import re
 import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
-from launcher.model.run import Run
+from launcher.model.run import Run, moment
 from launcher.record.paths import RunPaths
 
 # A launcher rewrites its record every minute. The rest allows for NFS's caches and for clocks that differ.
@@ -15,7 +15,7 @@ _LONGEST_SILENCE = 5 * 60
 _START_TIME_ERROR = 2
 _SQUEUE_PATIENCE = 5
 _SQUEUE_KEEPS = 5
-_SLURM_ENDS = {
+SLURM_ENDS = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
     *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
 }
@@ -45,8 +45,7 @@ def launcher_is_alive(run: Run) -> bool:
 
 def last_heard(run: Run) -> float:
     """When the record was last written. A file server's clock may lag the times within it."""
-    starts = [run.started, *(attempt.started for attempt in run.attempts)]
-    times = [datetime.fromisoformat(start).timestamp() for start in starts]
+    times = [moment(run.started), *(moment(each.started) for each in run.attempts)]
     with suppress(OSError):
         times.append(RunPaths.of(run.id).record.stat().st_mtime)
     return max(times)
@@ -82,7 +81,7 @@ def _slurm_will_start(run: Run) -> bool:
     if state == "RUNNING" and run.pid:
         # An allocation may outlive its launcher. One that began since the last word has a new one coming.
         return _listing.asked - seconds_run > heard
-    return state not in _SLURM_ENDS
+    return state not in SLURM_ENDS
 
 
 def _ask_slurm() -> dict[str, tuple[str, int]] | None:
@@ -92,15 +91,9 @@ def _ask_slurm() -> dict[str, tuple[str, int]] | None:
     # A user's own SQUEUE_ settings would filter the list.
     env = {name: text for name, text in os.environ.items() if not name.startswith("SQUEUE_")}
     try:
+        layout = "--noheader", "--all", "--states=all", "--format=%A %T %M"
         listing = subprocess.run(
-            [
-                "squeue",
-                "--noheader",
-                "--all",
-                "--states=all",
-                f"--user={getpass.getuser()}",
-                "--format=%A %T %M",
-            ],
+            ["squeue", f"--user={getpass.getuser()}", *layout],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env=env,
@@ -112,12 +105,12 @@ def _ask_slurm() -> dict[str, tuple[str, int]] | None:
     except (OSError, KeyError, subprocess.SubprocessError):
         return None
     rows = [line.split() for line in listing.splitlines()]
-    return {row[0]: (row[1], _seconds(row[2])) for row in rows if len(row) == 3}
+    return {row[0]: (row[1], slurm_seconds(row[2]) or 0) for row in rows if len(row) == 3}
 
 
-def _seconds(clock: str) -> int:
-    """Of Slurm's [days-][hours:]minutes:seconds."""
-    parts = reversed(clock.replace("-", ":").split(":"))
-    return sum(
-        int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False) if part.isdigit()
-    )
+def slurm_seconds(clock: str) -> int | None:
+    """Of [days-][hours:]minutes:seconds."""
+    if not re.fullmatch(r"\d+([-:]\d+)+", clock):
+        return 0 if clock == "INVALID" else None  # how Slurm shows a time that has run out
+    parts = reversed(re.split("[-:]", clock))
+    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))

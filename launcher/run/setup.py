@@ -39,11 +39,14 @@ class Setup(NamedTuple):
     @property
     def warnings(self) -> list[str]:
         """What to point out while the user is still there."""
-        mistakes = [self.reservation.mistake, growth_mistake(self.job.env)]
-        missing = dict(self.plan.missing)
-        if BATCH_SIZE in missing and self.ladder.hooks and not locate(self.job).sealed:
-            del missing[BATCH_SIZE]  # a failed attempt will probably show it
-        return [*filter(None, mistakes), *self.plan.warnings, *missing.values()]
+        return [*filter(None, [self.reservation.mistake]), *warnings_of(self.job, self.ladder, self.plan)]
+
+
+def warnings_of(job: Job, ladder: Ladder, plan: Plan) -> list[str]:
+    missing = dict(plan.missing)
+    if BATCH_SIZE in missing and ladder.hooks and not locate(job).sealed:
+        del missing[BATCH_SIZE]  # a failed attempt will probably show it
+    return [*filter(None, [growth_mistake(job.env)]), *plan.warnings, *missing.values()]
 
 
 def current_job(command: Sequence[str]) -> Job:

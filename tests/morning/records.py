@@ -39,7 +39,7 @@ def make_run(run_id="r1", kinds=("none",), began=HOUR, each=600, settings=None, 
             command=["python", "train.py"],
             changes=[],
             gpus=["0"],
-            cards=[CardUse("0", "GPU-0", "Card", 2**33, 2**33, 2**32, [(0, 100), (each // 2, 4096)])],
+            cards=[CardUse("0", "GPU-0", "Card", 2**33, 2**33, 2**32, [(0, 100), (int(each / 2), 4096)])],
             log=None,
             started=ago(began - index * each),
             ended=kind and ago(began - (index + 1) * each),
@@ -73,7 +73,7 @@ def shelve(home, run, written=None, label=None):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "draft").write_text(json.dumps(to_document(run)), encoding="utf-8")
     if label:
-        (folder / "job.json").write_text(json.dumps({"format": 1, **label._asdict()}))
+        (folder / "job.json").write_text(json.dumps({"format": 1, **vars(label)}))
     moment = time.time() - (written or 0)
     if run.ended and written is None:
         moment = datetime.fromisoformat(run.ended).timestamp()

@@ -1,10 +1,15 @@
 import json
 import re
+import shutil
 
 import pytest
 
+from launcher.batch.queue.entry import parse_order
 from launcher.model.failure import Kind
 from launcher.record.document import from_json, to_document
+from launcher.run.options import Options
+from launcher.run.remembered.store import RememberedFile
+from launcher.units import Size
 from tests.lab import ROOT
 
 SAMPLE = (ROOT / "tests" / "fixtures" / "record-1.json").read_text()
@@ -26,10 +31,18 @@ def test_format_1_opens_whole():
     assert contains(json.loads(json.dumps(to_document(run))), json.loads(SAMPLE))
 
 
-def test_a_rung_whose_value_is_true_opens():
-    record = json.loads(SAMPLE)
-    record["attempts"][1]["position"]["knobs"] = {"recompute": True}
-    assert from_json(json.dumps(record)).attempts[1].position.knobs["recompute"] is True
+def test_a_state_folder_of_the_last_release_opens_whole(lab):
+    """That release wrote it for a job which was restarted with a rung whose value is `true`."""
+    shutil.copytree(ROOT / "tests" / "fixtures" / "state-0.1", lab.home)
+    [record], [lesson] = lab.home.glob("runs/*/record.json"), lab.home.glob("lessons/*")
+    assert contains(json.loads(lab.run("show", "train", "--json").out), json.loads(record.read_text()))
+    assert "Sweep train (job 1)" in lab.run("report", "--since", "9999d").out
+    jobs = json.loads(lab.run("queue", "list", "--json").out)
+    assert [(job["values"], job["after"]) for job in jobs] == [({"lr": "0.1"}, []), ({}, [1])]
+    order = parse_order((lab.home / "queue" / "2" / "order.json").read_bytes())
+    assert order.options == Options(fidelity="exact", min_free=Size(2**30))
+    remembered = {kind: each._asdict() for kind, each in RememberedFile(lesson, pytest.fail).read().items()}
+    assert contains(remembered, json.loads(lesson.read_text())["cards"])
 
 
 @pytest.mark.parametrize("text", ["", "[]", "{}", SAMPLE.replace('"format": 1', '"format": 99')])

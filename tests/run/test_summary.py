@@ -54,7 +54,7 @@ def test_a_changed_run(lab):
         "What to try: For the experiment as typed, use a card with more memory.",
         MORE,
     ]
-    assert "Passed over rung 8 (offload: true): the machine has too little" in lab.run("show").out
+    assert "(offload: true): the machine has too little" in lab.run("show").out
 
 
 def test_a_run_that_was_given_up(lab):
@@ -126,3 +126,11 @@ def test_only_a_model_that_is_still_there_is_named_as_saved(lab):
     """)
     assert "It was not seen to save its model." in lab.run("--", *job, "plot.png").err
     assert f"It saved {lab.folder / 'model.pt'}." in lab.run("--", *job, "plot.png", "model.pt").err
+
+
+def test_a_remedy_that_several_processes_report_is_told_once(lab):
+    job = lab.job("""
+        for os.environ["RANK"], fidelity in zip("012", ["exact", "unverified", "exact"]):
+            send("Applied", remedy="recompute", fidelity=fidelity, say="Rank %s." % os.environ["RANK"])
+    """)
+    assert lab.run("--", *job).record["remarks"] == ["Rank 1."]

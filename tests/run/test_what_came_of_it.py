@@ -71,9 +71,10 @@ def test_a_handled_lack_of_memory_is_counted_and_unverified(lab, body):
     )
 
 
-def test_a_handler_that_swallowed_the_training_is_passed_by_in_the_next_attempt(lab):
+@pytest.mark.parametrize("then", ["", " or exec('raise RuntimeError(OOM)')"], ids=["exits", "dies"])
+def test_a_handler_that_swallowed_the_training_is_passed_by_in_the_next_attempt(lab, then):
     swallows = f"job_config().failed_handlers == ['h'] or {RAISED.format('expected=True')}"
-    result = lab.run("--", *lab.job(f"send('Offer', remedy='recompute'); {swallows}"))
+    result = lab.run("--", *lab.job(f"send('Offer', remedy='recompute'); {swallows}{then}"))
     assert (result.each("kind"), result.each("settings")) == (["gpu_oom", "none"], [{}, {}])
     assert result.record["fidelity"] == "exact"
 
@@ -159,3 +160,15 @@ def test_the_job_after_a_crash_behind_tee_does_not_start(lab):
     lab.run("queue", "add", "--", "sh", "-c", "python train.py bug | tee log")
     lab.run("queue", "add", "--after", 1, "--", "touch", "evaluated")
     assert (lab.run("queue", "run").code, (lab.folder / "evaluated").exists()) == (1, False)
+
+
+@pytest.mark.parametrize(("before", "kind"), [(RAISED.format("step=0"), "gpu_oom"), ("pass", "environment")])
+def test_cudnn_finds_no_engine_for_lack_of_memory_only_after_a_refusal(lab, before, kind):
+    job = lab.job(f"{before}; raise RuntimeError('GET was unable to find an engine to execute this')")
+    assert lab.run("--max-attempts", 1, "--", *job).each("kind") == [kind]
+
+
+def test_a_cap_on_pinned_memory_is_not_met_with_a_smaller_batch(lab):
+    job = lab.job("raise RuntimeError('cudaHostAlloc failed: out of memory')")
+    result = lab.run("--", *job, "--batch-size", 8)
+    assert (result.each("kind"), "`pin_memory` off" in result.record["advice"]) == (["host_oom"], True)

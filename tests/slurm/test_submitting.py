@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from launcher.batch.slurm.commands import JobState, parse_state, tells_of_scancel
 from launcher.batch.slurm.policy import Policy, Stoppage, decide
 from launcher.batch.slurm.script import quote
-from launcher.batch.slurm.ticket import read_ticket
+from launcher.batch.slurm.ticket import Ticket, read_ticket
 from tests.lab import ROOT
 
 pytestmark = pytest.mark.slow
@@ -142,4 +142,4 @@ def test_of_one_command_run_for_many_seeds_each_goes_on_with_its_own_run(lab):
 def test_the_first_ticket_format_is_still_read(lab, monkeypatch):
     shutil.copytree(ROOT / "tests" / "fixtures" / "queue-1", lab.home)
     monkeypatch.setenv("SAFE_TRAIN_HOME", str(lab.home))
-    assert read_ticket("20261224-180000-a1b2c3") == Policy(requeues=5, resumes=True)
+    assert read_ticket("20261224-180000-a1b2c3") == Ticket(requeues=5, resumes=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from launcher.batch.queue.owner import Owner
 from launcher.errors import UserError
+from launcher.record.document import read_stored
 from launcher.record.files import make_private, read_whole, write_whole
 from launcher.record.paths import home
 
@@ -40,9 +41,8 @@ class Presence:
 def live_runners() -> list[Presence]:
     found = []
     for path in sorted(_path("").glob("runner-*.json")):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            document = json.loads(read_whole(path))
-            runner = Presence(Owner(**document["owner"]), document["max_gpus"])
+        with suppress(OSError, ValueError):
+            runner = read_stored(read_whole(path), Presence, FORMAT, "a runner")
             owner = runner.owner
             if owner.is_alive() if owner.is_here else time.time() - path.stat().st_mtime < _LONGEST_SILENCE:
                 found.append(runner)

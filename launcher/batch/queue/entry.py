@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields, replace
-from datetime import datetime
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, TypedDict
 
 from launcher.batch.queue.owner import Owner
 from launcher.model.job import Job
-from launcher.model.run import now
+from launcher.model.run import moment, now
+from launcher.record.document import read_stored
 from launcher.record.secrets import mask_command, scrub, secret_values
 from launcher.results.history.labels import Label
 from launcher.run.options import Options
-from launcher.units import Size
 
 FORMAT = 2  # a runner of format 1 would start a job before those that it waits for
 # `waiting` has a worker but no card, so its command has not been started. `submitted` is Slurm's.
@@ -121,44 +120,22 @@ def order_text(order: Order) -> str:
 
 def parse_entry(text: bytes) -> Entry:
     """Raises ValueError for anything but an entry that this version can read."""
-    try:
-        document = _document(text)
-        document |= {name: document[name] and Owner(**document[name]) for name in ("owner", "runner")}
-        entry = Entry(**_known(Entry, document))
-        texts = [*entry.command, *entry.gpus, entry.folder, entry.reason, entry.run or "", entry.name]
-        texts += entry.values.values()
-        counts = [*entry.after, entry.priority, entry.sweep or 0, entry.demand, entry.order]
-        if not all(isinstance(each, int) for each in [*counts, entry.wanted, entry.larger_than]):
-            raise TypeError("a number is expected")
-        for moment in filter(None, (entry.added, entry.started, entry.ended)):
-            datetime.fromisoformat(moment)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"it is not a queue entry: {error!r}") from None
-    complete = not entry.active or (entry.owner and entry.run)
-    if entry.state not in get_args(State) or not complete or not all(isinstance(t, str) for t in texts):
+    entry = read_stored(text, Entry, FORMAT, "a queue entry")
+    for time in filter(None, (entry.added, entry.started, entry.ended)):
+        moment(time)
+    if entry.active and not (entry.owner and entry.run):
         raise ValueError("it is not a queue entry")
     return entry
 
 
+class _StoredOrder(TypedDict):
+    argv: tuple[str, ...]
+    folder: Path
+    env: dict[str, str]
+    options: Options
+
+
 def parse_order(text: bytes) -> Order:
     """Raises ValueError, which never quotes the environment."""
-    try:
-        document = _document(text)
-        options = _known(Options, document["options"])
-        options["min_free"] = options["min_free"] and Size(**options["min_free"])
-        options["report"] = options["report"] and Path(options["report"])
-        job = Job(tuple(document["argv"]), Path(document["folder"]), dict(document["env"]))
-        return Order(job, Options(**options))
-    except (KeyError, TypeError):
-        raise ValueError("it is not an order") from None
-
-
-def _document(text: bytes) -> Any:
-    document = json.loads(text)
-    if document["format"] > FORMAT:
-        raise ValueError("it was written by a newer safe-train")
-    return document
-
-
-def _known(shape: type[Entry | Options], document: dict[str, Any]) -> dict[str, Any]:
-    return {each.name: document[each.name] for each in fields(shape) if each.name in document}
+    stored = read_stored(text, _StoredOrder, FORMAT, "an order")
+    return Order(Job(stored["argv"], stored["folder"], stored["env"]), stored["options"])

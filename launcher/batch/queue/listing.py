@@ -62,10 +62,7 @@ class Listing:
     def table(self) -> str:
         rows = [HEADINGS, *map(self.row, self._entries.values())]
         columns = [column for column in zip(*rows, strict=True) if column[0] != "NAME" or any(column[1:])]
-        widths = [max(map(len, column)) for column in columns]
-        return "\n".join(
-            "  ".join(map(str.ljust, cells, widths)).rstrip() for cells in zip(*columns, strict=True)
-        )
+        return "\n".join("  ".join(row).rstrip() for row in words.aligned([*zip(*columns, strict=True)]))
 
     def note(self, entry: Entry) -> str:
         if entry.reason or entry.id in self._blocked:

@@ -29,7 +29,7 @@ def job_or_run(records: Records, word: str | None) -> int | str | None:
         return entry.run if entry.run and RunPaths.of(entry.run).record.exists() else entry.id
     cleared = {}
     if len(ids) < 2:
-        labels = ((run_id, read_label(run_id, records.folder)) for run_id in sorted(run_ids))
+        labels = ((run_id, read_label(run_id)) for run_id in sorted(run_ids))
         cleared = {
             label.job: run for run, label in labels if label and (label.job in ids or label.name == word)
         }

@@ -1,17 +1,16 @@
 """Brings entries up to date once their worker is gone, be it by SIGKILL or a reboot."""
 
 import shutil
-import time
 from dataclasses import replace
-from datetime import datetime
 
 from launcher.batch.queue.entry import Entry
 from launcher.batch.queue.store import Store
 from launcher.batch.slurm.commands import job_state
 from launcher.batch.slurm.ticket import read_record
-from launcher.model.run import Run
+from launcher.model.run import Run, seconds_between
 from launcher.record.liveness import is_live
 from launcher.record.paths import RunPaths
+from launcher.results.history.records import DIED
 
 # Another machine's files may take this long to show.
 _BENEFIT_OF_DOUBT = 5 * 60
@@ -63,7 +62,7 @@ def concluded(entry: Entry, run: Run | None) -> Entry:
         return entry.ended_as(
             "interrupted", "Slurm has no such job any more." if run else "It was not submitted."
         )
-    return entry.ended_as("interrupted", "Its launcher was killed, or the machine went down.")
+    return entry.ended_as("interrupted", DIED)
 
 
 def _is_tended(entry: Entry) -> bool:
@@ -83,5 +82,5 @@ def _is_tended(entry: Entry) -> bool:
     return owner is not None and not owner.is_here and _age(entry.started) < _BENEFIT_OF_DOUBT
 
 
-def _age(moment: str | None) -> float:
-    return time.time() - datetime.fromisoformat(moment).timestamp() if moment else 0
+def _age(since: str | None) -> float:
+    return seconds_between(since, None) if since else 0

@@ -10,14 +10,7 @@ from dataclasses import replace
 from launcher.batch.slurm import commands
 from launcher.batch.slurm.policy import Policy, Requeue, Stoppage, decide
 from launcher.batch.slurm.rejoining import run_id_for
-from launcher.batch.slurm.ticket import (
-    awaited_runs,
-    mark_waiting,
-    output_file,
-    read_record,
-    read_ticket,
-    save_record,
-)
+from launcher.batch.slurm.ticket import mark_waiting, output_file, read_record, read_ticket, save_record
 from launcher.batch.slurm.time_limit import SlurmInterruption
 from launcher.errors import UserError
 from launcher.model.run import Run, now
@@ -42,15 +35,15 @@ class Allocation:
         restarts = job.env.get("SLURM_RESTART_COUNT", "")
         self._restarts = int(restarts) if restarts.isdecimal() else 0
         self._started = time.time()
+        self._policy = read_ticket(options.run_id) if options.run_id else None
         try:
-            if options.run_id and not self._restarts:
-                _check_awaited(options.run_id)
+            if self._policy and not self._restarts:
+                _check_awaited(self._policy.after)
             setup = set_up(options, command)
         except UserError as error:
             self._record_refusal(options, error)
             raise
         self._run_id = options.run_id or run_id_for(job, self._restarts)
-        self._policy = read_ticket(self._run_id) if options.run_id else None
         self._stopped_early = False
         self.setup = setup._replace(options=replace(options, run_id=self._run_id))
 
@@ -135,9 +128,9 @@ class Allocation:
             save_record(run, self._job, options.report, lambda *_: None)
 
 
-def _check_awaited(run_id: str) -> None:
+def _check_awaited(runs: Sequence[str]) -> None:
     """Slurm goes by the exit code, which can be 0 for a run that failed or was stopped."""
-    for awaited in awaited_runs(run_id):
+    for awaited in runs:
         run = read_record(awaited)
         if run and run.status != "succeeded":
             raise UserError(f"It was not started, because run {awaited} did not succeed.")

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from launcher.errors import UserError
+from launcher.record.liveness import SLURM_ENDS, slurm_seconds
 
 _PATIENCE = 15
 _FIELDS = ("JobID", "State", "Reason", "TimeLeft", "RestartCnt", "PreemptTime")
 _WIDTH = 32
-_ENDS = ("CANCELLED", "COMPLETED", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT")
 # A user's own settings of these would filter a listing, or ask a question.
 _PREFERENCES = ("SQUEUE_", "SCANCEL_", "SCONTROL_")
 
@@ -57,11 +57,11 @@ def parse_state(listing: str, job: str) -> JobState | None:
         if number == job:
             return JobState(
                 running=state == "RUNNING",
-                ended=state in _ENDS,
+                ended=state in SLURM_ENDS,
                 timed_out=state == "TIMEOUT" or reason == "TimeLimit",
                 preempted=preempted[:1].isdigit(),
                 restarts=int(restarts) if restarts.isdigit() else 0,
-                seconds_left=_seconds(left),
+                seconds_left=slurm_seconds(left),
             )
     return None
 
@@ -78,15 +78,6 @@ def requeue(job: str) -> None:
 
 def cancel(job: str) -> None:
     _ask("scancel", job)
-
-
-def _seconds(clock: str) -> int | None:
-    if clock == "INVALID":  # how Slurm shows a time that has run out
-        return 0
-    if not re.fullmatch(r"\d+([-:]\d+)+", clock):
-        return None
-    parts = reversed(re.split("[-:]", clock))
-    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
 def _ask(*argv: str) -> str:

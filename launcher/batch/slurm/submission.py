@@ -14,7 +14,7 @@ from launcher.batch.slurm.script import Resources, ask_for_gpus, batch_script, q
 from launcher.batch.slurm.ticket import mark_waiting, output_file, read_record, save_record, write_ticket
 from launcher.discovery.plan import make_plan
 from launcher.errors import UserError
-from launcher.gpus.visible import VISIBLE, growth_mistake
+from launcher.gpus.visible import VISIBLE
 from launcher.ladder.load import load_ladder
 from launcher.model.job import Job, Plan
 from launcher.model.ladder import Ladder
@@ -22,6 +22,7 @@ from launcher.model.run import Run
 from launcher.record.paths import RunPaths, home
 from launcher.record.secrets import mask_command
 from launcher.run.options import Options
+from launcher.run.setup import warnings_of
 from launcher.system.detached import own_command
 
 # What a user or a site sets, as opposed to what describes one allocation.
@@ -39,18 +40,18 @@ class Checked:
 
     @property
     def warnings(self) -> list[str]:
-        found = [growth_mistake(self.job.env), *self.plan.warnings, *self.plan.missing.values()]
+        found = warnings_of(self.job, self.ladder, self.plan)
         program = self.job.argv[0]
         sought = str(self.job.folder / program) if os.path.dirname(program) else program
         if not shutil.which(sought, path=self.job.env.get("PATH")):
             found.append(f"`{program}` is not a command here. The job will fail, unless it is one by then.")
-        return [*filter(None, found)]
+        return found
 
 
 def check(job: Job, options: Options) -> Checked:
     if not job.folder.is_dir():
         raise UserError(f"The job's folder {job.folder} does not exist on {socket.gethostname()}.")
-    ladder = load_ladder(options.ladder, job.folder)
+    ladder = options.over(load_ladder(options.ladder, job.folder))
     return Checked(job, options, ladder, make_plan(ladder, job))
 
 

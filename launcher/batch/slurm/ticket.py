@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from launcher.batch.slurm.policy import Policy
 from launcher.model.job import Job
 from launcher.model.run import Run
-from launcher.record.document import from_json
+from launcher.record.document import from_json, read_stored
 from launcher.record.files import make_private, write_whole
 from launcher.record.paths import RunPaths
 from launcher.record.recorder import Recorder
@@ -23,24 +23,21 @@ def output_file(run_id: str) -> Path:
     return RunPaths.of(run_id).folder / "output.log"
 
 
+@dataclass(frozen=True)
+class Ticket(Policy):
+    after: tuple[str, ...] = ()  # the runs that must have succeeded before this one starts
+
+
 def write_ticket(run_id: str, policy: Policy, after: Sequence[str] = ()) -> None:
-    """`after` names the runs that must have succeeded before this one starts."""
     make_private(_path(run_id).parent)
     write_whole(_path(run_id), json.dumps({"format": FORMAT, **asdict(policy), "after": after}) + "\n")
 
 
-def read_ticket(run_id: str) -> Policy | None:
+def read_ticket(run_id: str) -> Ticket | None:
     """None for a run in the user's own batch script, which is not ours to run again."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        document = json.loads(_path(run_id).read_bytes())
-        return Policy(int(document["requeues"]), bool(document["resumes"]))
+    with suppress(OSError, ValueError):
+        return read_stored(_path(run_id).read_bytes(), Ticket, FORMAT, "a ticket")
     return None
-
-
-def awaited_runs(run_id: str) -> list[str]:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return list(map(str, json.loads(_path(run_id).read_bytes())["after"]))
-    return []
 
 
 def read_record(run_id: str | None) -> Run | None:

@@ -1,26 +1,22 @@
 """A run in brief: how it ended, and at what cost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from launcher.inside.safe_train_inside.protocol import FIDELITIES
 from launcher.model.failure import Kind
-from launcher.model.fidelity import NEUTRAL_VARIABLES
+from launcher.model.fidelity import CHANGED, NEUTRAL_VARIABLES
 from launcher.model.ladder import ACCUMULATION
-from launcher.model.run import moment
+from launcher.model.run import Attempt, Run, moment
 from launcher.remedies.table import remedy
 
 # `changed` finished too, but as another experiment than the one typed.
 Outcome = Literal["finished", "rescued", "changed", "failed", "interrupted", "running", "waiting"]
 
-_KINDS: dict[str, Kind] = {kind.value: kind for kind in Kind if kind is not Kind.NONE}
-_OUTCOMES: dict[str, Outcome] = {
-    "succeeded": "finished",
-    "failed": "failed",
-    "interrupted": "interrupted",
-    "running": "running",
-}
+_AS_RECORDED = (
+    "id status exit_code command folder host slurm_job started ended effective_batch_kept reason advice code"
+)
 
 
 @dataclass
@@ -60,71 +56,51 @@ class Summary:
     values: dict[str, str] = field(default_factory=dict)
 
 
-def summarize(record: Mapping[str, Any], now: float) -> Summary:
-    """Takes the record's JSON, since building a `Run` is too slow for thousands of them."""
-    attempts = record["attempts"]
-    end = moment(record["ended"]) if record["ended"] else now
-    causes, lost, worked, phase = [], 0.0, 0.0, None
-    for attempt in attempts:
-        seconds = max((moment(attempt["ended"]) if attempt["ended"] else end) - moment(attempt["started"]), 0)
-        worked += seconds
-        if attempt["kind"] in _KINDS:
-            causes.append(_KINDS[attempt["kind"]])
-            lost += seconds
-            phase = attempt.get("phase")
-    last: Mapping[str, Any] = attempts[-1] if attempts else {"settings": {}, "gpus": [], "evidence": []}
-    fidelity, recoveries = record.get("fidelity"), last.get("recoveries", [])
-    if fidelity is None:
-        fidelity = _fidelity_by_settings(record, last["settings"])
-    elif fidelity not in FIDELITIES:
+def summarize(run: Run, now: float) -> Summary:
+    """Raises ValueError or KeyError for a damaged record."""
+    end, last = moment(run.ended) if run.ended else now, run.attempts[-1] if run.attempts else None
+    failed = [each for each in run.attempts if each.kind not in (None, Kind.NONE)]
+
+    def seconds(spans: Sequence[Attempt | Run]) -> float:
+        return sum(max((moment(e.ended) if e.ended else end) - moment(e.started), 0) for e in spans)
+
+    settings, recoveries = (last.settings, last.recoveries) if last else ({}, [])
+    fidelity = run.fidelity or _fidelity_by_settings(run, settings)
+    if fidelity not in FIDELITIES or not all(
+        isinstance(each["remedy"], str) and "value" in each for each in recoveries
+    ):
         raise ValueError("it is damaged")
-    if recoveries and not all(isinstance(each["remedy"], str) and "value" in each for each in recoveries):
-        raise ValueError("it is damaged")
-    changed = fidelity == "changed"
-    outcome = _OUTCOMES[record["status"]]
-    if outcome == "finished":
+    outcome: Outcome
+    if run.status == "succeeded":
         # Settings with no failure before them were remembered from an earlier rescue.
-        helped = causes or recoveries or last["settings"]
-        outcome = "changed" if changed else "rescued" if helped else "finished"
-    elif outcome == "running" and (not attempts or last["ended"]):
-        outcome = "waiting"
-    total = max(end - moment(record["started"]), 0)
+        helped = failed or recoveries or settings
+        outcome = "changed" if fidelity == CHANGED else "rescued" if helped else "finished"
+    else:
+        outcome = "waiting" if run.status == "running" and (not last or last.ended) else run.status
     return Summary(
-        id=record["id"],
-        status=record["status"],
+        **{name: getattr(run, name) for name in _AS_RECORDED.split()},
         outcome=outcome,
-        exit_code=record["exit_code"],
-        command=record["command"],
-        folder=record["folder"],
-        host=record["host"],
-        slurm_job=record["slurm_job"],
-        gpus=last["gpus"],
-        started=record["started"],
-        ended=record["ended"],
-        seconds=total,
-        seconds_lost=lost,
-        seconds_waiting=max(total - worked, 0),
-        attempts=len(attempts),
-        causes=causes,
-        settings=last["settings"],
-        effective_batch_kept=record["effective_batch_kept"],
+        gpus=last.gpus if last else [],
+        seconds=seconds([run]),
+        seconds_lost=seconds(failed),
+        seconds_waiting=max(seconds([run]) - seconds(run.attempts), 0),
+        attempts=len(run.attempts),
+        causes=[each.kind for each in failed if each.kind],
+        settings=settings,
         fidelity=fidelity,
-        experiment_changed=changed,
+        experiment_changed=fidelity == CHANGED,
         recoveries=recoveries,
-        evidence=last["evidence"],
-        reason=record["reason"],
-        advice=record["advice"],
-        phase=phase,
-        pace=last.get("pace"),
-        code=record.get("code", {}),
+        evidence=last.evidence if last else [],
+        phase=failed[-1].phase if failed else None,
+        pace=vars(last.pace) if last and last.pace else None,
     )
 
 
-def _fidelity_by_settings(record: Mapping[str, Any], settings: Mapping[str, Any]) -> str:
+def _fidelity_by_settings(run: Run, settings: Mapping[str, Any]) -> str:
     """For a record that names none: an older one, or that of a run which has not ended."""
-    if not record["effective_batch_kept"] or _alters_experiment(settings):
+    if not run.effective_batch_kept or _alters_experiment(settings):
         return "changed"
-    return "unverified" if settings or len(record["attempts"]) > 1 else "exact"
+    return "unverified" if settings or len(run.attempts) > 1 else "exact"
 
 
 def _alters_experiment(settings: Mapping[str, Any]) -> bool:

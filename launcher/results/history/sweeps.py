@@ -73,7 +73,7 @@ def find_sweeps(records: Records, runs: Sequence[Summary], unstarted: Sequence[L
     if not any(brief.sweep for brief in runs) and not any(label.sweep for label in unstarted):
         return []
     briefs = {brief.id: brief for brief in runs}
-    labels = {run_id: label for run_id in records.ids() if (label := read_label(run_id, records.folder))}
+    labels = {run_id: label for run_id in records.ids() if (label := read_label(run_id))}
     recent = [*unstarted, *(label for run_id, label in labels.items() if run_id in briefs)]
     sweeps: dict[tuple[str, int | None], dict[int, Row]] = {(e.added, e.sweep): {} for e in recent if e.sweep}
     found = [

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from launcher.model.run import Run
-from launcher.record.document import to_document
 from launcher.record.secrets import scrub
 from launcher.results.history.summary import summarize
 from launcher.results.report.words import LABELS, cost, fidelity_meaning, one_line, short_command, slowness
@@ -34,7 +33,7 @@ def compose(run: Run, secrets: Sequence[str]) -> Message | None:
         run.status == "running" and not (run.attempts and run.attempts[-1].pace)
     ):
         return None
-    brief = summarize(to_document(run), time.time())
+    brief = summarize(run, time.time())
     command = scrub(run.command, secrets)
     facts = [
         # A service cuts a long message at its end, so what matters most comes first.

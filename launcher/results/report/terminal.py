@@ -35,7 +35,7 @@ def runs_text(runs: Sequence[Summary], progress: Mapping[str, Position | None]) 
         )
         for run in runs
     ]
-    head, *cells = _aligned(rows)
+    head, *cells = words.aligned(rows)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _LONGEST_LINE
     room = max(width - len("  ".join(head)) - 2, _SHORTEST_COMMAND)
     lines, titles = ["  ".join([*head, "COMMAND"])], words.titles(runs)
@@ -50,11 +50,6 @@ def runs_text(runs: Sequence[Summary], progress: Mapping[str, Position | None]) 
             [remark, words.slowness(run) * (run.outcome == "running"), edits.get(run.id, "")], "    "
         )
     return "\n".join(lines)
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [list(map(str.ljust, row, widths)) for row in rows]
 
 
 def run_text(run: Run, brief: Summary, progress: Position | None) -> str:
@@ -128,7 +123,7 @@ def _sweep_lines(table: sweeps.Table) -> list[str]:
     rows += [
         [str(e.job), *e.values, e.said, e.fidelity or "-", e.took or "-", e.changes] for e in table.lines
     ]
-    head, *cells = _aligned(rows)
+    head, *cells = words.aligned(rows)
     for row, line in zip(cells, table.lines, strict=True):
         row[-4] = _paint(row[-4], line.outcome)
     return [*("  " + "  ".join(row).rstrip() for row in [head, *cells]), *_indented(table.notes)]

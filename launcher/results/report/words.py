@@ -54,6 +54,11 @@ def one_line(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 3 - half]}...{text[-half:]}"
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [list(map(str.ljust, row, widths)) for row in rows]
+
+
 def short_command(command: Sequence[str]) -> str:
     """Without the interpreter, which tells no run from another."""
     program = _last_part(command[0]) if command else ""
