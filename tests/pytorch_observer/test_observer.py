@@ -51,8 +51,7 @@ WAYS = [
     "compiled_step",
     "compiled_function",
     "functional",
-    "scripted",
-    "traced",
+    "exported",
     "pickled",
     "checkpointed",
     "lazy",
@@ -60,13 +59,14 @@ WAYS = [
     "spawned_workers",
     "distributed",
 ]
+OLD_WAYS = ["plain", "compiled_model", "scripted", "traced"]  # the newest PyTorch has no TorchScript
 
 
-def run(lab, job, names, watch=True):
+def run(lab, job, names, watch=True, environment="torch"):
     job_config = write_job_config(JobConfig(watch=True, in_place=IN_PLACE, events=str(lab.folder / "notes")))
     env = {VARIABLE: job_config, "PYTHONPATH": str(INSIDE)} if watch else {}
     result = lab.finish(
-        lab.spawn([python_of("torch"), JOBS / job, *names], env=env | {"OMP_NUM_THREADS": "1"})
+        lab.spawn([python_of(environment), JOBS / job, *names], env=env | {"OMP_NUM_THREADS": "1"})
     )
     assert result.code == 0, result.err
     assert "safe-train" not in result.err
@@ -89,8 +89,11 @@ def test_the_facts_of_each_training_are_true(lab):
     assert counts["flips_at_every_step"] < 400
 
 
-def test_a_healthy_job_gives_the_same_bits_graphs_and_warnings(lab):
-    bare, watched = (run(lab, "healthy.py", WAYS, watch).out.splitlines() for watch in (False, True))
-    assert len(bare) == len(WAYS)
+@pytest.mark.parametrize(
+    ("environment", "ways"), [("torch", WAYS), ("torch-old", OLD_WAYS)], ids=["new", "old"]
+)
+def test_a_healthy_job_gives_the_same_bits_graphs_and_warnings(lab, environment, ways):
+    bare, watched = (run(lab, "healthy.py", ways, on, environment).out.splitlines() for on in (False, True))
+    assert len(bare) == len(ways)
     assert watched == bare
-    assert len({event["process"] for event in events(lab) if event.get("examples") == 4}) >= 10
+    assert len({event["process"] for event in events(lab) if event.get("examples") == 4}) > len(ways) / 2

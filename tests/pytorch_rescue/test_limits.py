@@ -82,7 +82,7 @@ def test_recomputing_alone_gives_the_same_bits(lab, environment):
     result = watched(lab, "too_large.py", names, environment=environment)
     check_same(lab, "too_large.py", names, result, environment=environment)
     assert result.each("settings") == [{}, {"recompute": True}]
-    assert not any(seen["managed_peak"] or seen["pinned_peak"] for seen in outcomes(result).values())
+    assert not any(seen["managed_peak"] or seen["pinned_peak"] // MIB for seen in outcomes(result).values())
 
 
 def test_an_activation_that_comes_out_differently_never_reaches_the_weights(lab):

@@ -104,9 +104,15 @@ def scripted():
 def traced():
     model = Net().eval()
     made = torch.jit.trace(model, torch.ones(4, 5))
-    print(made.inlined_graph.str().count("aten::"), torch.fx.symbolic_trace(model).code.count("\n"), end=" ")
-    print(len(torch.export.export(model, (torch.ones(4, 5),)).graph.nodes), end=" ")
+    print(made.inlined_graph.str().count("aten::"), end=" ")
     return train(made)
+
+
+def exported():
+    model = Net().eval()
+    print(torch.fx.symbolic_trace(model).code.count("\n"), end=" ")
+    print(len(torch.export.export(model, (torch.ones(4, 5),)).graph.nodes), end=" ")
+    return train(model)
 
 
 def pickled():

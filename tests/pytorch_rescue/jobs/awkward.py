@@ -110,7 +110,8 @@ def job(seed):
     for number in range(4):
         guard(partial(step, number))
     calls = [getattr(layer, "calls", 0) for layer in model]
-    return model, losses, calls, random.random(), np.random.rand(), torch.cuda.get_rng_state()
+    weights = [each for each in model.state_dict().values() if not nn.parameter.is_lazy(each)]
+    return weights, losses, calls, random.random(), np.random.rand(), torch.cuda.get_rng_state()
 
 
 if __name__ == "__main__":

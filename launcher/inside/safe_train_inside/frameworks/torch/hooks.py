@@ -17,6 +17,11 @@ from ...patching import around, patch
 from . import private
 
 
+def is_tracing(torch: Any) -> bool:
+    """By TorchScript, which PyTorch is taking out."""
+    return bool(getattr(getattr(torch, "jit", None), "is_tracing", bool)())
+
+
 class Listener:
     def optimiser_made(self, optimiser: Any) -> None: ...
 
@@ -82,7 +87,10 @@ class Hooks:
 
     def _meet_compiler(self, module: Any) -> None:
         def hide() -> None:
-            self._skip, self._set_compiler = module.skip_code, module.set_eval_frame
+            self._skip, self._set_compiler = (
+                module.skip_code,
+                self._torch._C._dynamo.eval_frame.set_eval_frame,
+            )
             for code in self._codes:
                 self._skip(code)
 

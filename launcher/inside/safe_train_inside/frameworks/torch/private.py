@@ -1,7 +1,7 @@
 """The private names of PyTorch that are used. The spill and `offload` work without any of them."""
 
 # Keeps the compiler out of our hooks, and lets them see a model's passes without its noticing.
-COMPILER = ("torch._dynamo.eval_frame:skip_code", "torch._dynamo.eval_frame:set_eval_frame")
+COMPILER = ("torch._dynamo.eval_frame:skip_code", "torch:_C._dynamo.eval_frame.set_eval_frame")
 PASSES = ("torch.nn:Module._compiled_call_impl", "torch.nn:Module._call_impl")
 # Whether a tensor was changed in place.
 VERSION = ("torch:Tensor._version",)

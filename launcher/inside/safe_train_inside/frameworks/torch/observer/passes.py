@@ -9,7 +9,7 @@ from typing import Any, Iterator, List
 from ....features import is_there
 from ....patching import patch, undo
 from .. import private
-from ..hooks import Hooks
+from ..hooks import Hooks, is_tracing
 
 _FORWARD, _BACKWARD = __name__ + ".forward", __name__ + ".backward"
 # What a look at a model costs, where a module without weights, such as a loss or a transform, costs one.
@@ -90,7 +90,7 @@ class Passes:
         return forward
 
     def _enter_forward(self, module: Any, args: Any, kwargs: Any) -> bool:
-        if self._depth or _hidden or self._torch.jit.is_tracing():
+        if self._depth or _hidden or is_tracing(self._torch):
             return False
         if self._torch.utils.data.get_worker_info():
             self.look(0)

@@ -47,6 +47,8 @@ def install(training: Training) -> None:
 
 def _record(training: Training, frame: Any, message: str) -> None:
     raised.record(frame, torch.cuda.OutOfMemoryError, message)
+    if not torch.cuda.is_initialized():
+        return
     with events.tolerated("safe-train could not tell what a restart could do"):
         spill = training.spill
         limit = "the job needed more of the computer's main memory than it may take" * spill.limit_reached

@@ -9,6 +9,7 @@ from typing import Any, Iterator, Optional
 import torch
 
 from ....patching import around, patch
+from ..hooks import is_tracing
 from .activations import Activations, Block
 from .storages import laid_out, layout_of, storage_of
 
@@ -120,7 +121,7 @@ class Saving:
 
 def is_recorded() -> bool:
     """By a CUDA graph or a tracer, which would record our work too."""
-    return bool(torch.cuda.is_current_stream_capturing() or torch.jit.is_tracing())
+    return bool(torch.cuda.is_current_stream_capturing() or is_tracing(torch))
 
 
 def _unswap_while_running(node: Any, reference: Any) -> None:
