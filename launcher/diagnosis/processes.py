@@ -50,7 +50,7 @@ class Processes:
 
     def vanished_training(self, driver: str) -> Started | None:
         """One that was killed. A Python parent, `timeout` or `kill` may well have meant that."""
-        if self._attempt.events(Lost) or _ENDS_ON_PURPOSE.search(driver):
+        if not self._attempt.watched or self._attempt.events(Lost) or _ENDS_ON_PURPOSE.search(driver):
             return None
         left = [each for each in self._starts if each.process in self.running]
         return next(
