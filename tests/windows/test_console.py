@@ -23,13 +23,13 @@ def test_any_character_can_be_printed_and_typed(lab):
             os.write(1, bytes([byte]))
             time.sleep(0.02)
         os.write(1, b"\\ncaf\\x82s\\n")  # in the console's own code page
-        announce("asking")
         announce("typed", ascii(input()))
     """)
     console = at_console(lab, *job)
-    lab.wait_for("asking")
+    console.expect("(?s).*caf")  # or the echo of what is typed could land amid the job's output
+    shown = console.after
     console.send("да\r")
-    screen = re.sub(r"\x1b\[[?\d;]*[a-zA-Z]", "", console.read())
+    screen = re.sub(r"\x1b\[[?\d;]*[a-zA-Z]", "", shown + console.read())
     assert {"━━Привет", "ёжик", "cafés"} <= set(screen.split())
     assert lab.wait_for("typed") == ascii("да")
     assert lab.records()[0]["status"] == "succeeded"
