@@ -50,7 +50,7 @@ def compare_steps(args):
 
     def stepper(size):
         model, data = new_model(), next(iter(batches(size)))
-        model.train_on_batch(*data)  # traces the step, as it is at this moment
+        model.train_on_batch(*data)  # a step gets its remedies as it first runs
 
         def step():
             tf.config.experimental.reset_memory_stats("CPU:0")
@@ -60,8 +60,10 @@ def compare_steps(args):
 
         return step
 
+    job_config = JobConfig()
+    install(job_config)
     ways = {"as written": stepper(args.batch_size), "half the batch": stepper(args.batch_size // 2)}
-    install(JobConfig(settings={"recompute": True}))
+    job_config.settings = {"recompute": True}
     ways["recompute"] = stepper(args.batch_size)
     rounds = [{name: step() for name, step in ways.items()} for _ in range(args.rounds)]
     return {

@@ -13,14 +13,14 @@ KERASES = {"keras-3": {}, "tf.keras-2": {"TF_USE_LEGACY_KERAS": "1"}}
 
 
 def case_names(script, keras):
-    marks = "case|keras_3_case" if keras == "keras-3" else "case"
+    marks = r"(?:keras_3_)?(?:case|unasked)" if keras == "keras-3" else "case|unasked"
     return re.findall(rf"^@(?:{marks})\b.*\ndef (\w+)", (JOBS / script).read_text(encoding="utf-8"), re.M)
 
 
 def reports(script, keras, names, words=(), variables=(), python=PYTHON):
     env = {name: text for name, text in os.environ.items() if not name.startswith(("TF_", "KERAS_"))}
     env |= {"PYTHONPATH": str(ROOT / "launcher" / "inside"), "CUDA_VISIBLE_DEVICES": "-1", **KERASES[keras]}
-    env.update(variables)
+    env |= {"TF_CPP_MIN_LOG_LEVEL": "2", **dict(variables)}
     done = subprocess.run(
         [python, JOBS / script, *words, *names], env=env, capture_output=True, encoding="utf-8"
     )

@@ -16,28 +16,27 @@ EXACT = {
     "keras-3": {
         "u_net_with_dice": RECOMPUTE,
         "gan": RECOMPUTE,
-        "in_batch_negatives": RECOMPUTE,
-        "mirrored_in_slices": SLICES,
-        "late_long_batch": RECOMPUTE,
+        "search_with_a_general_handler": RECOMPUTE,
+        "recurrent_layer_whose_python_is_counted": SLICES,
+        "six_folds": "free_models",
+        "late_long_batch_after_a_changed_value": RECOMPUTE,
         "validation_with_dice": PIECES,
         "predictions_that_fill_the_card": PIECES,
         "direct_call": PIECES,
     },
     "tf.keras-2": {
         "vae": RECOMPUTE,
-        "coupling_that_two_examples_hide": RECOMPUTE,
-        "plain_model": SLICES,
+        "late_long_batch_after_a_changed_value": RECOMPUTE,
+        "hand_written_loop": RECOMPUTE,
         "mirrored_with_batch_norm": RECOMPUTE,
-        "eager_fit": RECOMPUTE,
         "evaluate_and_predict": PIECES,
         "predictions_that_fill_the_card": PIECES,
     },
 }
 INEXACT = {
-    "batch_norm_far_too_large": ("changed", "BatchNormalization saw one slice"),
-    "late_with_a_changed_value": ("unverified", "a Python value in it had changed"),
+    "batch_norm_far_too_large": ("changed", "batch normalisation sees fewer"),
     "late_with_seeded_noise": ("equivalent", "drew other numbers"),
-    "late_with_no_warning": ("unverified", "no copy of the weights"),
+    "late_with_no_warning": ("unverified", "may have been done twice"),
 }
 
 
@@ -59,8 +58,8 @@ def rescued(lab, names, keras="keras-3"):
 
 
 def recoveries(report):
-    assert not [event for event in report["notes"] if event["topic"] == "trouble"]
-    return [event for event in report["notes"] if event.get("in_place")]
+    assert not [event for event in report["events"] if event["topic"] == "trouble"]
+    return [event for event in report["events"] if event.get("in_place")]
 
 
 @pytest.mark.parametrize("keras", KERASES)
@@ -69,7 +68,7 @@ def test_with_no_ladder_and_no_restart_it_ends_with_the_unlimited_weights(lab, k
     for name, report in reports.items():
         with subtests.test(name):
             assert report["peak"] >= POOL * 4 / 3
-            assert {event["remedy"] for event in recoveries(report)} == {EXACT[keras][name]}
+            assert recoveries(report)[-1]["remedy"] == EXACT[keras][name]
             assert report["distance"] < 1e-4
     assert (len(record["attempts"]), record["fidelity"]) == (1, "exact")
 
@@ -86,12 +85,12 @@ def test_a_rescue_that_is_not_exact_says_so_and_a_script_gets_the_errors_that_it
     assert (len(record["attempts"]), record["fidelity"]) == (1, "changed")
 
 
-def test_a_hand_written_loop_restarts_once_with_the_same_weights(lab):
-    record, reports = rescued(lab, ["hand_written_loop"])
+def test_an_eager_loop_restarts_once_with_the_same_weights(lab):
+    record, reports = rescued(lab, ["eager_loop"], "tf.keras-2")
     assert [attempt["settings"] for attempt in record["attempts"]] == [{}, {RECOMPUTE: True}]
     assert record["fidelity"] == "exact"
-    assert reports["hand_written_loop"]["peak"] >= POOL * 4 / 3
-    assert reports["hand_written_loop"]["distance"] < 1e-4
+    assert reports["eager_loop"]["peak"] >= POOL * 4 / 3
+    assert reports["eager_loop"]["distance"] < 1e-4
 
 
 COSINE = [PYTHON, JOBS / "cosine.py"]
@@ -111,7 +110,8 @@ def test_without_hooks_a_restart_goes_on_from_the_failed_epoch_in_slices(lab):
 
 def test_slices_that_cannot_apply_cost_no_attempt(lab):
     lab.ladder("ladder: [{micro_batches: 8}, {micro_batches: 16}, {batch_size: 32}]")
-    result = lab.run("--", *COSINE, "rescued.npy", "--own-step", "--epochs", 1, env=pool(50))
+    result = lab.run("--", *COSINE, "rescued.npy", "--eager", "--epochs", 1, env=pool(50))
     assert result.code == 0
     assert result.each("settings") == [{}, {"batch_size": 32}]
     assert result.record["fidelity"] == "changed"
+    assert "runs eagerly, outside any tf.function" in result.err

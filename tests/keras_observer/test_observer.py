@@ -28,6 +28,8 @@ SEEN = {
         PLAIN, steps=16, total_steps=16, epochs=4, total_epochs=4, examples=6, learning_rate=0.02
     ),
     "generator": dict(PLAIN, steps=4, total_steps=4, examples=5, trained=True),
+    "seeded_noise_and_a_short_batch": {"steps": 9, "examples": 10},
+    "lazy_data": {"steps": 2},
     "accumulation": {"steps": 3, "total_steps": 3, "batch": 4, "passes": 2, "examples": 8, "averaged": True},
     "on_batch": {"phase": "training", "steps": 3, "examples": 7, "evaluation_batch": 24, "trained": False},
     "dies_in_validation": {"phase": "evaluation", "steps": 3, "epochs": 0, "trained": False},
@@ -62,7 +64,7 @@ SEEN = {
 
 
 def bare_and_watched(lab, command, env):
-    events = lab.root / "notes"
+    events = lab.root / "events"
     job_config = JobConfig(watch=True, events=str(events), backup=str(lab.root / "backups"))
     hooks = {VARIABLE: write_job_config(job_config), "PYTHONPATH": str(ROOT / "launcher" / "inside")}
     results = [lab.finish(lab.spawn(command, env | more)) for more in ({}, hooks)]
@@ -74,8 +76,8 @@ def bare_and_watched(lab, command, env):
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize(("library", "cases"), [("keras-3", 9), ("tf-keras", 8), ("tf1", 5)])
-def test_the_witness_sees_the_training_and_changes_no_bit(lab, subtests, library, cases):
+@pytest.mark.parametrize(("library", "cases"), [("keras-3", 11), ("tf-keras", 10), ("tf1", 6)])
+def test_the_observer_sees_the_training_and_changes_no_bit(lab, subtests, library, cases):
     python = python_of("tf1") if library == "tf1" else PYTHON
     env = {"TF_USE_LEGACY_KERAS": str(int(library == "tf-keras"))}
     *outputs, events = bare_and_watched(lab, [python, JOB], env)

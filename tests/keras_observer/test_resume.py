@@ -8,7 +8,7 @@ JOB = """
     import keras, numpy as np
 
     skipped, clock = [], time.monotonic
-    time.monotonic = lambda: clock() + 100 * len(skipped)  # each epoch seems to take a while
+    time.monotonic = lambda: clock() + 400 * len(skipped)  # each epoch seems to take a while
 
     def rate(epoch, rate):
         skipped.append(epoch)
@@ -34,7 +34,8 @@ def test_the_summary_says_what_was_lost_and_the_backups_go(lab):
     lab.ladder("ladder: [{env: {TF_GPU_ALLOCATOR: memory_guard}}]")
     result = lab.run("--", *lab.job(JOB))
     assert (result.code, result.out) == (0, "[2, 3] True\n"), result.err
-    assert "goes on from epoch 3 of 4" in result.err
+    assert "went on from epoch 3 of 4" in result.err
+    assert result.record["fidelity"] == "unverified"
     assert "of attempt 1's work was lost" in result.err
     assert not list(lab.home.rglob("*.npz"))
 

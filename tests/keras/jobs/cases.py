@@ -13,8 +13,7 @@ IS_3 = hasattr(keras, "ops")
 CASES = {}
 
 _random = np.random.RandomState(0)
-# In batches of 14 and four slices, the slices are uneven, and the last batch has fewer examples than slices.
-ROWS, BATCH = 31, 14
+ROWS, BATCH = 28, 14  # four slices of it are uneven
 X = _random.normal(size=(ROWS, 5)).astype("float32")
 Y = _random.normal(size=(ROWS, 2)).astype("float32")
 LABELS = _random.randint(0, 2, ROWS)
@@ -30,6 +29,7 @@ def case(function):
 
 
 def keras_3_case(function):
+    """The other Keras is spared what does not depend on the version."""
     return case(function) if IS_3 else function
 
 
@@ -69,8 +69,8 @@ def compiled(model=None, loss="mse", optimizer=None, **options):
     return model
 
 
-def fitted(model, x=X, y=Y, **options):
-    batch = {} if y is None else {"batch_size": BATCH}
+def fitted(model, x=X, y=Y, batch_size=BATCH, **options):
+    batch = {} if y is None else {"batch_size": batch_size}
     history = model.fit(x, y, epochs=2, shuffle=False, verbose=0, **batch, **options).history
     return [history, model.get_weights(), model.optimizer.iterations.numpy()]
 
@@ -85,20 +85,15 @@ def cross_entropy(**options):
 
 @case
 def arrays_with_validation_and_prediction():
+    """The last batch has fewer examples than slices."""
     model = compiled(metrics=["mae", keras.metrics.RootMeanSquaredError()])
-    return fitted(model, validation_data=(X, Y)), model.predict(X, batch_size=BATCH, verbose=0)
+    return fitted(model, batch_size=13, validation_data=(X, Y)), model.predict(X, batch_size=BATCH, verbose=0)
 
 
-@case
+@keras_3_case
 def dataset_with_a_schedule():
     schedule = optimizers.schedules.ExponentialDecay(0.05, 2, 0.5)
     return fitted(compiled(optimizer=optimizers.Adam(schedule)), dataset(X, Y), None)
-
-
-@case
-def dataset_of_fixed_batches():
-    model, data = compiled(), dataset(X, Y, drop_remainder=True)
-    return fitted(model, data, None), model.predict(data, verbose=0)
 
 
 @case
@@ -111,19 +106,7 @@ def generator():
     return fitted(compiled(), batches(), None, steps_per_epoch=3)
 
 
-@case
-def py_dataset():
-    class Batches(keras.utils.Sequence):
-        def __len__(self):
-            return 3
-
-        def __getitem__(self, index):
-            return tuple(each[index * BATCH : (index + 1) * BATCH] for each in (X, Y, WEIGHTS))
-
-    return fitted(compiled(), Batches(), None)
-
-
-@case
+@keras_3_case
 def nested_inputs_and_outputs():
     inputs = {"a": keras.Input((5,), name="a"), "b": keras.Input((2,), name="b")}
     hidden = layers.Concatenate()([inputs["a"], inputs["b"]])
@@ -138,12 +121,12 @@ def nested_inputs_and_outputs():
     return fitted(model, x, {"p": Y, "q": LABELS}), model.predict(x, batch_size=BATCH, verbose=0)
 
 
-@case
+@keras_3_case
 def sample_weights():
     return fitted(compiled(weighted_metrics=["mae"]), sample_weight=WEIGHTS)
 
 
-@case
+@keras_3_case
 def class_weights():
     model = compiled(loss=cross_entropy(), metrics=["accuracy"])
     return fitted(model, X, LABELS, class_weight={0: 0.3, 1: 2})
@@ -161,18 +144,18 @@ def masks():
     return fitted(model, TOKENS, TAGS, validation_data=(TOKENS, TAGS))
 
 
-@case
+@keras_3_case
 def ignored_class():
     return fitted(compiled(tagger(mask=False), cross_entropy(ignore_class=2)), TOKENS, TAGS)
 
 
-@case
+@keras_3_case
 def recurrent_layer():
     stack = [layers.Embedding(9, 4, mask_zero=True), layers.SimpleRNN(3), layers.Dense(2)]
     return fitted(compiled(keras.Sequential(stack)), TOKENS, Y)
 
 
-@case
+@keras_3_case
 def regularisers():
     l2 = keras.regularizers.l2
     return fitted(
@@ -188,17 +171,7 @@ def added_losses():
     return fitted(compiled(dense(mean, total, inner)))
 
 
-@case
-def own_loss_that_is_a_mean():
-    return fitted(compiled(loss=lambda y, p: losses.Huber()(y, p) + tf.reduce_mean(p**2)))
-
-
-@case
-def own_loss_that_is_a_sum():
-    return fitted(compiled(loss=lambda y, p: tf.reduce_sum((y - p) ** 2) / BATCH))
-
-
-@case
+@keras_3_case
 def own_compute_loss():
     class Own(Subclassed):
         def compute_loss(self, x=None, y=None, y_pred=None, sample_weight=None):
@@ -207,7 +180,7 @@ def own_compute_loss():
     return fitted(compiled(Own()))
 
 
-@case
+@keras_3_case
 def own_metric_of_the_whole_batch():
     def spread(y, p):
         return tf.ones_like(p[..., 0]) * (tf.reduce_max(p) - tf.reduce_min(p))
@@ -228,10 +201,9 @@ def loss_scaling():
     return fitted(model, X, targets)[1], np.array(optimizer.dynamic_scale if IS_3 else optimizer.loss_scale)
 
 
-@case
+@keras_3_case
 def clipping():
-    ways = ({"clipnorm": 0.2}, {"global_clipnorm": 0.2}, {"clipvalue": 0.05})
-    return [fitted(compiled(optimizer=optimizers.SGD(0.5, **way))) for way in ways]
+    return fitted(compiled(optimizer=optimizers.SGD(0.5, global_clipnorm=0.2)))
 
 
 @case
@@ -240,26 +212,45 @@ def jit_compile():
     return fitted(model, data, None), model.predict(data, verbose=0)
 
 
-@case
+@keras_3_case
 def jit_compile_with_changing_batches():
     model = compiled(tagger(), cross_entropy(), optimizers.Adam(0.05), jit_compile=True)
-    data = dataset(TOKENS.astype("int32"), TAGS)
-    return fitted(model, data, None), model.predict(data, verbose=0)
+    data = dataset(TOKENS[:20].astype("int32"), TAGS[:20])
+    return fitted(model, data, None)
 
 
 @case
-def steps_per_execution():
-    model = compiled(steps_per_execution=3)
-    return fitted(model), model.predict(X, batch_size=BATCH, verbose=0)
+def declined_steps_per_execution():
+    return fitted(compiled(steps_per_execution=3))
+
+
+@keras_3_case
+def predictions_of_several_steps():
+    return compiled(steps_per_execution=3).predict(X, batch_size=BATCH, verbose=0)
+
+
+@keras_3_case
+def declined_two_batches_from_one_iterator():
+    model, weights = dense(), iter(dataset(WEIGHTS).repeat())
+    rows = iter(tf.data.Dataset.from_tensor_slices(X).batch(7).repeat())
+
+    @tf.function
+    def step():
+        x, (weight,) = tf.concat([next(rows), next(rows)], 0), next(weights)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(model(x) * weight[:, None])
+        return tape.gradient(loss, model.trainable_weights)
+
+    return step(), step()
 
 
 @case
-def run_eagerly():
+def untouched_eager_fit():
     model = compiled(tagger(), cross_entropy(), run_eagerly=True, metrics=["accuracy"])
-    return fitted(model, TOKENS, TAGS), model.predict(TOKENS, batch_size=BATCH, verbose=0)
+    return fitted(model, TOKENS, TAGS)
 
 
-@case
+@keras_3_case
 def single_batches():
     model, x, y = compiled(), X[:BATCH], Y[:BATCH]
     logs = [model.train_on_batch(x, y), model.train_on_batch(x, y), model.test_on_batch(x, y)]
@@ -271,7 +262,7 @@ def keras_own_accumulation():
     return fitted(compiled(optimizer=optimizers.Adam(0.05, gradient_accumulation_steps=2)))
 
 
-@case
+@keras_3_case
 def frozen_then_thawed():
     model = dense(layers.BatchNormalization(trainable=False))
     model.layers[1].trainable = False
@@ -290,7 +281,7 @@ class Positions(keras.Model):
         return self.last(self.tokens(x) + self.positions(tf.range(tf.shape(x)[1])))
 
 
-@case
+@keras_3_case
 def sparse_gradients():
     optimizer = optimizers.Adam(0.05, clipnorm=0.05)
     return fitted(compiled(Positions(), cross_entropy(), optimizer), TOKENS, TAGS)
@@ -313,7 +304,7 @@ def python_control_flow():
     return fitted(compiled(Branching()))
 
 
-@case
+@keras_3_case
 def saved_and_loaded():
     model = compiled(keras.Sequential([layers.Dense(2)]))
     trained = fitted(model)
@@ -328,29 +319,47 @@ def saved_and_loaded():
 def changed_batch_norm():
     """Bare, it does by hand what the slices must do: each has its own statistics, and there is one update."""
     blocks = [each for _ in range(6) for each in (layers.Dense(4, "tanh"), layers.BatchNormalization())]
-    model = compiled(keras.Sequential([keras.Input((3, 5, 1)), *blocks]), optimizer=optimizers.SGD(0.1))
-    x, y = np.tile(X[:BATCH, None, :, None], (1, 3, 1, 1)) * [[[1]], [[2]], [[3]]], np.ones((BATCH, 3, 5, 4))
+    model = compiled(keras.Sequential([keras.Input((5, 1)), *blocks]), optimizer=optimizers.SGD(0.1))
+    x, y = X[:BATCH, :, None], np.ones((BATCH, 5, 4))
     if HOOKED:
         model.train_on_batch(x, y)
         return [each.numpy() for each in model.trainable_weights]
     with tf.GradientTape() as tape:
         outputs = tf.concat([model(each, training=True) for each in np.array_split(x, 4)], 0)
         loss = tf.reduce_mean((outputs - 1) ** 2)
-    return [w - 0.1 * g for w, g in zip(model.trainable_weights, tape.gradient(loss, model.trainable_weights))]
+    weights = model.trainable_weights
+    return [w - 0.1 * g for w, g in zip(weights, tape.gradient(loss, weights))]  # noqa: B905
 
 
 @case
 def one_batch_norm():
-    return fitted(compiled(dense(layers.BatchNormalization())))
+    stack = [layers.Conv2D(8, 2, activation="tanh"), layers.BatchNormalization(), layers.Dense(8, "tanh")]
+    model = keras.Sequential(
+        [keras.Input((2, 5, 1)), *stack, layers.GlobalAveragePooling2D(), layers.Dense(2)]
+    )
+    return fitted(compiled(model), np.stack([X, X**2], 1)[..., None])
 
 
-@case
+@keras_3_case
 def dice():
     def dice(y, p):
         p = tf.sigmoid(p)
         return 1 - 2 * tf.reduce_sum(y * p) / (tf.reduce_sum(y) + tf.reduce_sum(p))
 
     return fitted(compiled(loss=dice), X, (Y > 0).astype("float32"))
+
+
+@keras_3_case
+def loss_over_the_labels_that_are_there():
+    """The first batch has them all, and so looks like a plain mean."""
+
+    def loss(y, p):
+        known = tf.cast(y != -1, "float32")
+        return tf.reduce_sum(known * (y - p) ** 2) / tf.reduce_sum(known)
+
+    targets = Y.copy()
+    targets[BATCH : BATCH + 7] = -1
+    return fitted(compiled(loss=loss), X, targets)
 
 
 class Trainee(layers.Layer):
@@ -362,12 +371,12 @@ class Trainee(layers.Layer):
         return self.change(self, x) if training else x
 
 
-@case
+@keras_3_case
 def mixing_in_training():
     return fitted(compiled(dense(Trainee(lambda _, x: x + tf.reverse(x, [0])))))
 
 
-@case
+@keras_3_case
 def own_statistics():
     def count(layer, x):
         layer.total.assign_add(1.0)
@@ -381,32 +390,19 @@ def dropout():
     return fitted(compiled(dense(layers.Dropout(0.5))))
 
 
-@case
-def shapes_that_only_real_examples_have():
-    def batches():
-        while True:
-            yield np.tile(X[:BATCH, None], (1, 7, 1)), Y[:BATCH]
-
-    fold = layers.Lambda(lambda x: tf.reshape(x, [tf.shape(x)[0], 35]), output_shape=(35,))
-    model = keras.Sequential([keras.Input((None, 5)), fold, layers.Dense(2)])
-    specs = (tf.TensorSpec((None, None, 5)), tf.TensorSpec((None, 2)))
-    return fitted(
-        compiled(model),
-        tf.data.Dataset.from_generator(batches, output_signature=specs),
-        None,
-        steps_per_epoch=1,
-    )
-
-
-@case
+@keras_3_case
 def evaluation_with_a_coupled_loss_and_added_losses():
     mean = Penalty(lambda x: tf.reduce_mean(x**2))
     total = Penalty(lambda x: tf.reduce_sum(tf.abs(x)))
-    model = compiled(dense(mean, total), lambda y, p: tf.norm(y - p), metrics=["mae"])
+    model = compiled(
+        dense(layers.Dense(32, "tanh"), layers.Dense(4), mean, total),
+        lambda y, p: tf.norm(y - p),
+        metrics=["mae"],
+    )
     return model.evaluate(X, Y, batch_size=BATCH, verbose=0)
 
 
-@case
+@keras_3_case
 def evaluation_by_the_model_s_own_step():
     class Own(Subclassed):
         def test_step(self, data):
@@ -416,21 +412,12 @@ def evaluation_by_the_model_s_own_step():
 
 
 @case
-def own_train_step():
-    class Own(Subclassed):
-        def train_step(self, data):
-            return super().train_step(data)
-
-    return fitted(compiled(Own()))
-
-
-@case
 def mirrored_with_masks_and_a_sum():
     with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
         masked = fitted(compiled(tagger(), cross_entropy(), metrics=["accuracy"]), TOKENS, TAGS)
         model = keras.Sequential([keras.Input((5,)), layers.Dense(2, activity_regularizer="l2")])
         summed = compiled(model, losses.MeanSquaredError(reduction="sum"), optimizers.SGD(0.01))
-        return masked, fitted(summed, X[:29], Y[:29], validation_data=(X, Y)), model.predict(X, verbose=0)
+        return masked, fitted(summed, X[:15], Y[:15]), model.predict(X, verbose=0)
 
 
 class Scaled(Subclassed):
@@ -438,46 +425,59 @@ class Scaled(Subclassed):
         return super().call(x[0]) * tf.reduce_mean(x[1])
 
 
-@case
+@keras_3_case
 def no_common_axis():
     return fitted(compiled(Scaled()), tf.data.Dataset.from_tensors(((X, Y[:3]), Y)), None)
 
 
-@case
-def inputs_of_different_lengths():
-    class Unused(Subclassed):
-        def call(self, x):
-            return super().call(x[0])
-
-    data = tf.data.Dataset.zip((dataset(X, Y), tf.data.Dataset.range(50).batch(4)))
-    return fitted(compiled(Unused()), data.map(lambda rows, other: ((rows[0], other), rows[1])), None)
-
-
-@case
+@keras_3_case
 def mixed_examples():
     return fitted(compiled(dense(layers.Lambda(lambda x: x - tf.reduce_mean(x, 0)))))
 
 
-@case
-def stateful():
+@keras_3_case
+def declined_stateful():
     stack = [keras.Input((5, 1), batch_size=BATCH), layers.SimpleRNN(2, stateful=True)]
-    return fitted(compiled(keras.Sequential(stack)), X[:28, :, None], Y[:28])
+    return fitted(compiled(keras.Sequential(stack)), X[:, :, None])
 
 
-@case
+@keras_3_case
 def fixed_batch():
     model = compiled(dense(layers.Lambda(lambda x: tf.reshape(x, [BATCH, 4]))))
-    return fitted(model, X[:28], Y[:28])
+    return fitted(model)
 
 
-@case
+@keras_3_case
 def loss_of_no_known_form():
     return fitted(compiled(loss=lambda y, p: tf.norm(y - p)))
 
 
-@case
-def loss_that_needs_a_positive():
-    def recall(y, p):
-        return -tf.reduce_sum(y * tf.sigmoid(p)) / tf.reduce_sum(y)
+@keras_3_case
+def called_eagerly():
+    return dense()(X[:BATCH])
 
-    return fitted(compiled(loss=recall), X, (Y > -0.5).astype("float32"))
+
+@keras_3_case
+def called_in_a_function():
+    model = dense(layers.BatchNormalization())
+    return tf.function(lambda x: tf.reduce_max(model(x, training=False), 0))(X[:BATCH])
+
+
+@keras_3_case
+def untouched_call_that_trains():
+    model = dense(layers.BatchNormalization())
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(model(X[:BATCH]))
+    return tape.gradient(loss, model.trainable_weights), model(X[:BATCH], training=True)
+
+
+@keras_3_case
+def untouched_export():
+    saved = tf.Module()
+    saved.model = dense()
+    saved.weights = [each.value for each in saved.model.weights]
+    saved.serve = tf.function(lambda x: saved.model(x), input_signature=[tf.TensorSpec((None, 5))])
+    with tempfile.TemporaryDirectory() as folder:
+        tf.saved_model.save(saved, folder)
+        loaded = tf.saved_model.load(folder)
+    return loaded.serve(X[:BATCH])

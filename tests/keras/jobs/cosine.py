@@ -11,13 +11,8 @@ parser.add_argument("weights")
 parser.add_argument("--batch-size", type=int, default=256)
 parser.add_argument("--epochs", type=int, default=2)
 parser.add_argument("--hungry-from", type=int, default=1, help="the first epoch with large images")
-parser.add_argument("--own-step", action="store_true")
+parser.add_argument("--eager", action="store_true")
 args = parser.parse_args()
-
-
-class OwnStep(keras.Sequential):
-    def train_step(self, data):
-        return super().train_step(data)
 
 
 class Epochs(keras.callbacks.Callback):
@@ -39,9 +34,10 @@ side = tf.Variable(32)
 layers = keras.layers
 stack = [layers.Conv2D(32, 3, activation="relu"), layers.Dense(8, activation="relu")]
 stack += [layers.GlobalAveragePooling2D(), layers.Dense(4, activation="softmax")]
-model = (OwnStep if args.own_step else keras.Sequential)([keras.Input((None, None, 3)), *stack])
+model = keras.Sequential([keras.Input((None, None, 3)), *stack])
 schedule = keras.optimizers.schedules.CosineDecay(0.2, 2 * args.epochs)
-model.compile(keras.optimizers.SGD(schedule, momentum=0.9), "sparse_categorical_crossentropy")
+optimizer = keras.optimizers.SGD(schedule, momentum=0.9)
+model.compile(optimizer, "sparse_categorical_crossentropy", run_eagerly=args.eager)
 options = tf.data.Options()
 options.experimental_optimization.inject_prefetch = False  # it would read `side` too early
 data = tf.data.Dataset.range(512).batch(args.batch_size).map(images).with_options(options)

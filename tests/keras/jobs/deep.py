@@ -9,7 +9,7 @@ from networks import SHAPE, WIDTH, block, compiled, fitted, images, keras, layer
 
 CASES = {}
 ROWS = 32
-X, _, Y = images(ROWS + 24)
+X, _, Y = images(2 * ROWS)
 
 
 def case(function):
@@ -71,13 +71,20 @@ def subclassed_with_added_losses():
 
 
 @case
+def unknown_lengths():
+    specs = (tf.TensorSpec((None, None, *SHAPE[1:])), tf.TensorSpec((None, 1)))
+    data = tf.data.Dataset.from_generator(lambda: [(X[:ROWS], Y[:ROWS])], output_signature=specs)
+    return fitted(compiled(tower(4, shape=(None, *SHAPE[1:]))), data, steps_per_epoch=1)
+
+
+@case
 def masked_attention():
     tokens = np.random.RandomState(0).randint(1, 9, (ROWS, 64)) * (
         np.arange(64) < np.arange(20, 20 + ROWS)[:, None]
     )
     inputs = keras.Input((64,), dtype="int32")
     x = layers.Embedding(9, WIDTH, mask_zero=True)(inputs)
-    for _ in range(3):
+    for _ in range(4):
         x = layers.LayerNormalization()(layers.Add()([x, layers.MultiHeadAttention(2, 8)(x, x)]))
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     return fitted(compiled(keras.Model(inputs, layers.Dense(9)(x)), loss), tokens, tokens, ROWS)
@@ -92,6 +99,11 @@ def mixed_precision():
 @case
 def xla():
     return fitted(compiled(tower(4), jit_compile=True), X[:ROWS], Y[:ROWS], ROWS)
+
+
+@case
+def steps_per_execution():
+    return fitted(compiled(tower(4), steps_per_execution=2), X, Y, ROWS)
 
 
 @case
@@ -142,4 +154,4 @@ def eager_gradient_penalty():
 
 @case
 def declined_nothing_to_gain():
-    return fitted(compiled(keras.Sequential([layers.Flatten(), layers.Dense(1)])), X, Y, ROWS)
+    return fitted(compiled(keras.Sequential([layers.Dense(1)])), X[:ROWS].reshape(ROWS, -1), Y[:ROWS], ROWS)

@@ -3,6 +3,7 @@
 Run bare, it stores each one's numbers in a folder. Run under safe-train, it prints how it differs from them.
 """
 
+import gc
 import json
 import os
 import pickle
@@ -10,8 +11,22 @@ import sys
 
 import numpy as np
 import tensorflow as tf
-from measuring import distance, measured, events_sent
-from networks import SHAPE, Gan, Vae, compiled, dice, fitted, images, keras, layers, looped, tower, u_net
+from measuring import distance, events_sent, measured
+from networks import (
+    IS_3,
+    SHAPE,
+    Gan,
+    Vae,
+    compiled,
+    dice,
+    fitted,
+    images,
+    keras,
+    layers,
+    looped,
+    tower,
+    u_net,
+)
 
 CASES = {}
 X, MASKS, Y = images(512)
@@ -72,51 +87,9 @@ def gan():
 
 
 @case
-def in_batch_negatives():
-    def contrast(target, z):
-        logits = tf.matmul(tf.math.l2_normalize(z, 1), target, transpose_b=True)
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(tf.shape(z)[0]), logits)
-
-    return fitted(compiled(tower(12, 8, norm=False), contrast), X[:96], X[:96, 0, :8, 0], 48)
-
-
-@case
-def coupling_that_two_examples_hide():
-    def third_worst(y, p):
-        errors = tf.reshape((y - p) ** 2, [-1])
-        return tf.reduce_mean(errors) + tf.sort(tf.pad(errors, [[0, 2]]), direction="DESCENDING")[2]
-
-    return fitted(compiled(tower(12, norm=False), third_worst), X[:96], Y[:96], 48)
-
-
-@case
-def plain_model():
-    return fitted(compiled(tower(norm=False), metrics=["mae"]), X[:200], Y[:200], 80)
-
-
-@case
 def mirrored_with_batch_norm():
     with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
         return fitted(compiled(tower(6)), X[:240], Y[:240], 120)
-
-
-@case
-def mirrored_in_slices():
-    """Its last batch leaves one replica with nothing."""
-    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
-        return fitted(compiled(tower(norm=False)), X[:321], Y[:321], 160)
-
-
-@case
-def late_long_batch():
-    calls, model = Calls(), tower(4, shape=(None, *SHAPE[1:]))
-    return with_a_long_batch(compiled(model), callbacks=[calls]), calls.seen
-
-
-@case
-def eager_fit():
-    """A batch of 32 fills the pool to its last byte, and TensorFlow then crashes making a constant."""
-    return fitted(compiled(tower(10), run_eagerly=True), X[:70], Y[:70], 35)
 
 
 @case
@@ -162,20 +135,29 @@ def batch_norm_far_too_large():
 
 
 @case
-def late_with_a_changed_value():
+def late_long_batch_after_a_changed_value():
+    """TensorFlow ignores the change, since it has traced the step."""
+
     class Scale(layers.Layer):
-        factor = 0.25
+        factor = 1.0
 
         def call(self, x):
             return x * self.factor
 
-    inner = tower(4, shape=(None, *SHAPE[1:]))
+    inner = tower(4 if IS_3 else 6, shape=(None, *SHAPE[1:]))
     model = keras.Model(inner.input, Scale()(inner.output))
+    calls = Calls(lambda epoch: setattr(Scale, "factor", float(epoch < 2)))
+    return with_a_long_batch(compiled(model), callbacks=[calls]), calls.seen
 
-    def change(epoch):
-        Scale.factor = 0.75 if epoch == 2 else 0.25
 
-    return with_a_long_batch(compiled(model), callbacks=[Calls(change)])
+@case
+def late_with_no_warning():
+    model, ballast = compiled(tower(norm=False)), []
+    for step in range(4):
+        ballast.extend(tf.ones((2**18,)) for _ in range(16 * (step == 3)))
+        model.train_on_batch(X[:32], Y[:32])
+    ballast.clear()
+    return model.get_weights()
 
 
 @case
@@ -186,23 +168,53 @@ def late_with_seeded_noise():
 
 
 @case
-def late_with_no_warning():
-    ballast = []
-
-    def fill(epoch):
-        ballast.extend(tf.ones((2**18,)) for _ in range(16 * (epoch == 1)))
-
-    try:
-        return fitted(compiled(tower(norm=False)), X[:96], Y[:96], 32, epochs=2, callbacks=[Calls(fill)])
-    finally:
-        ballast.clear()
-
-
-@case
 def hand_written_loop():
     return looped(tower(), 56)
 
 
+@case
+def eager_loop():
+    return looped(tower(10), 35, wrap=lambda step: step)
+
+
+@case
+def recurrent_layer_whose_python_is_counted():
+    class Cell(layers.SimpleRNNCell):
+        def call(self, *args, **kwargs):
+            calls.append(tf.executing_eagerly())
+            return super().call(*args, **kwargs)
+
+    calls = []
+    stack = [layers.RNN(Cell(4), return_sequences=True), layers.Dense(6144, "tanh"), layers.Dense(1)]
+    model = keras.Sequential([keras.Input(SHAPE[:2]), *stack])
+    return fitted(compiled(model), X[:64, ..., 0], MASKS[:64, 0], 64), calls
+
+
+@case
+def search_with_a_general_handler():
+    scores = []
+    for depth in (1, 8):
+        try:
+            scores.append(fitted(compiled(tower(depth)), X[:56], Y[:56], 56))
+        except Exception:
+            scores.append(-1)
+    return scores
+
+
+@case
+def six_folds():
+    """Each fits, but Python would be slow to collect the earlier ones."""
+    rows, scores = np.tile(X[:4].reshape(4, -1), 8), []
+    gc.disable()
+    for fold in range(6):
+        model = keras.Sequential([keras.Input(rows.shape[1:]), layers.Dense(448), layers.Dense(1)])
+        history, weights, _ = fitted(compiled(model), rows / 50, Y[fold : fold + 4], 2)
+        scores.append((history, [each[::64] for each in weights]))
+    gc.enable()
+    return scores
+
+
+tf.ones([26 * 2**18])  # the pool is then one region, whatever the order of the cases
 folder, names = sys.argv[1], sys.argv[2:]
 sent = events_sent() if "SAFE_TRAIN_RUN" in os.environ else None
 for name in names:

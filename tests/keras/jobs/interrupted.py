@@ -19,7 +19,7 @@ import numpy as np
 import tensorflow as tf
 from safe_train_inside import events
 from safe_train_inside.frameworks.keras import install
-from safe_train_inside.frameworks.keras.backup import fit, schedule, store
+from safe_train_inside.frameworks.keras.backup import store
 from safe_train_inside.protocol import JobConfig, Resumed
 
 keras = tf.keras
@@ -27,6 +27,7 @@ layers, callbacks = keras.layers, keras.callbacks
 IS_3 = hasattr(keras, "ops")
 X = np.random.RandomState(0).normal(size=(16, 3)).astype("float32")
 Y = X[:, :1] ** 2
+FIXTURES = os.path.join(os.path.dirname(__file__), "..", "..", "fixtures")
 CASES = {}
 
 
@@ -34,29 +35,39 @@ class Crash(Exception):
     pass
 
 
-class Attempt(callbacks.Callback):
+class Attempt:
     """Counts the epochs that it trains, and may crash at the start of one."""
 
+    __slots__ = ("crash_at", "epochs", "folder", "number")  # so that they do not pass for settings
+
     def __init__(self, number, folder, crash_at=None):
-        super().__init__()
         self.number, self.folder, self.crash_at, self.epochs = number, folder, crash_at, []
 
-    def on_epoch_begin(self, epoch, logs=None):
+    def begin(self, epoch):
         if len(self.epochs) + 1 == self.crash_at:
             raise Crash
         self.epochs.append(epoch + 1)
 
-    def fit(self, model, y=Y, epochs=5, more=(), batch_size=8):
-        history = model.fit(X, y, batch_size, epochs, verbose=0, callbacks=[self, *more], shuffle=False)
+    def fit(self, model, y=Y, epochs=5, more=(), batch_size=8, x=X, **options):
+        attempt = self
+        more = [callbacks.LambdaCallback(on_epoch_begin=lambda epoch, logs: attempt.begin(epoch)), *more]
+        history = model.fit(x, y, batch_size, epochs, verbose=0, callbacks=more, shuffle=False, **options)
         return [history.history["loss"], history.epoch, model.get_weights()]
 
 
-def case(crash_at, unasked=False, pause=0, fidelity="any"):
-    """An unasked case has no `resume: keras`. Its backups go by time, which a pause of 0 speeds up."""
-    return lambda script: CASES.update({script.__name__: (script, crash_at, unasked, pause, fidelity)})
+def case(crash_at, **job_config):
+    """Unless it says otherwise, a case has `resume: keras`."""
+    return lambda script: CASES.update({script.__name__: (script, crash_at, job_config)})
 
 
-keras_3_case = case  # the tests spare the other Keras what does not depend on its version
+def unasked(crash_at, **job_config):
+    return case(crash_at, backup_every_epoch=False, **job_config)
+
+
+keras_3_case, keras_3_unasked = (
+    case,
+    unasked,
+)  # the tests spare the other Keras what does not depend on its version
 
 
 def compiled(model=None, optimizer=None, width=4):
@@ -174,6 +185,14 @@ def torn_backup(attempt):
 
 
 @keras_3_case(crash_at=3)
+def backup_of_the_last_release(attempt):
+    for path in backups():
+        shutil.copy(os.path.join(FIXTURES, "keras-backup-1-with-steps.npz"), path)
+    stack = [keras.Input((3,)), layers.Dense(1, kernel_initializer="ones")]
+    return attempt.fit(compiled(keras.Sequential(stack)))
+
+
+@keras_3_case(crash_at=3)
 def ruined_backups(attempt):
     for path in backups():
         os.truncate(path, 10)
@@ -198,12 +217,21 @@ def changed_model(attempt):
 def changed_batch_size(attempt):
     extra = {"gradient_accumulation_steps": 2} if IS_3 and attempt.number == 2 else {}
     model = compiled(optimizer=keras.optimizers.SGD(0.1, momentum=0.9, **extra))
-    return attempt.fit(model, batch_size=4 if attempt.number == 2 else 8)
+    with mock.patch.dict(os.environ, {"SAFE_TRAIN_BATCH_SIZE": "4"} if attempt.number == 2 else {}):
+        return attempt.fit(model, batch_size=4 if attempt.number == 2 else 8)
 
 
 @keras_3_case(crash_at=3)
 def changed_data(attempt):
-    return attempt.fit(compiled(), Y + attempt.number)
+    return attempt.fit(compiled(), Y + (attempt.number == 1))
+
+
+@case(crash_at=None)
+def changed_regulariser(attempt):
+    def model(decay):
+        return keras.Sequential([keras.Input((3,)), layers.Dense(1, kernel_regularizer=decay)])
+
+    return attempt.fit(compiled(model(keras.regularizers.L2(0.5 if attempt.number == 1 else 0.1))))
 
 
 @keras_3_case(crash_at=3)
@@ -211,60 +239,28 @@ def own_backup(attempt):
     return attempt.fit(compiled(), more=[callbacks.BackupAndRestore(os.path.join(attempt.folder, "own"))])
 
 
-def through(attempt, model, *data, **options):
-    """A fit with no callback of the script's own."""
-    ending = keras.callbacks.LearningRateScheduler(
-        lambda epoch, rate: attempt.on_epoch_begin(epoch) or float(rate)
-    )
-    more = options.pop("more", ())
-    history = model.fit(*data or (X, Y), epochs=4, verbose=0, callbacks=[ending, *more], **options)
-    return [history.history["loss"], model.get_weights()]
-
-
-@case(crash_at=3, unasked=True)
-def unasked_in_order(attempt):
-    return through(attempt, compiled(), batch_size=8, shuffle=False)
-
-
-@case(crash_at=3, unasked=True)
+@unasked(crash_at=3)
 def unasked_endless_data(attempt):
-    return through(
-        attempt, compiled(), tf.data.Dataset.from_tensor_slices((X, Y)).repeat().batch(3), steps_per_epoch=2
-    )
+    data = tf.data.Dataset.from_tensor_slices((X, Y)).repeat().batch(3)
+    return attempt.fit(compiled(), None, batch_size=None, x=data, steps_per_epoch=2)
 
 
-@keras_3_case(crash_at=3, unasked=True)
-def unasked_shuffled(attempt):
-    return through(attempt, compiled(), batch_size=8)
+@keras_3_unasked(crash_at=3, fidelity="exact")
+def unasked_but_must_be_exact(attempt):
+    return attempt.fit(compiled())
 
 
-@keras_3_case(crash_at=3, unasked=True, fidelity="exact")
-def unasked_shuffled_but_must_be_exact(attempt):
-    return through(attempt, compiled(), batch_size=16)
+@keras_3_unasked(crash_at=3, resume_after=3600)
+def unasked_and_short(attempt):
+    return attempt.fit(compiled())
 
 
-@keras_3_case(crash_at=3, unasked=True, pause=3600)
-def unasked_short_and_shuffled(attempt):
-    return through(attempt, compiled(), batch_size=16)
-
-
-@case(crash_at=None, unasked=True, pause=3600)
+@unasked(crash_at=None)
 def unasked_and_finished(attempt):
-    return through(attempt, compiled(), shuffle=False)
+    return attempt.fit(compiled())
 
 
-@keras_3_case(crash_at=5, unasked=True, pause=3600)
-def unasked_with_a_later_fit(attempt):
-    return through(attempt, compiled(), shuffle=False), through(attempt, compiled(), X, Y + 1)
-
-
-@keras_3_case(crash_at=None, unasked=True)
-def unasked_with_a_later_loop(attempt):
-    model = compiled()
-    return through(attempt, model, shuffle=False), model.train_on_batch(X, Y)
-
-
-@keras_3_case(crash_at=3, unasked=True)
+@keras_3_unasked(crash_at=3)
 def unasked_with_another_split(attempt):
     class Batches(keras.utils.PyDataset):
         rows = None
@@ -277,7 +273,7 @@ def unasked_with_another_split(attempt):
 
     batches = Batches()
     batches.rows = [attempt.number % 2, 5, 6]
-    return through(attempt, compiled(), batches)
+    return attempt.fit(compiled(), None, batch_size=None, x=batches)
 
 
 class Slowing(callbacks.Callback):
@@ -288,43 +284,43 @@ class Slowing(callbacks.Callback):
         self.model.optimizer.learning_rate.assign(0.1 / self.count)
 
 
-@case(crash_at=3, unasked=True)
+@unasked(crash_at=3)
 def unasked_with_own_callback(attempt):
-    return through(attempt, compiled(), shuffle=False, more=[Slowing()])
+    return attempt.fit(compiled(), more=[Slowing()])
 
 
-@keras_3_case(crash_at=3, unasked=True)
+@keras_3_unasked(crash_at=3)
 def unasked_with_a_callback_that_keeps_arrays(attempt):
     class Keeping(callbacks.Callback):
         def on_epoch_end(self, epoch, logs=None):
             self.kept = self.model.get_weights()
 
-    return through(attempt, compiled(), shuffle=False, more=[Keeping()])
+    return attempt.fit(compiled(), more=[Keeping()])
 
 
-@keras_3_case(crash_at=3, unasked=True)
+@keras_3_unasked(crash_at=3)
 def unasked_with_a_second_optimizer(attempt):
     model = compiled()
     model.critic_optimizer = keras.optimizers.Adam()
-    return through(attempt, model, shuffle=False)
+    return attempt.fit(model)
 
 
-@keras_3_case(crash_at=3, unasked=True)
+@keras_3_unasked(crash_at=3)
 def unasked_and_too_large(attempt):
-    store.MOST_BYTES = 100
-    return through(attempt, compiled(), shuffle=False)
+    with mock.patch.object(store, "_MOST_BYTES", 100):
+        return attempt.fit(compiled())
 
 
-@keras_3_case(crash_at=None, unasked=True)
+@keras_3_unasked(crash_at=None)
 def unasked_leaves_the_callers_variables_alone(attempt):
     def with_locals():
         settings = locals()
-        through(attempt, compiled(), shuffle=False)
+        attempt.fit(compiled(), epochs=1)
         return len(settings)
 
     data = X.copy()
     watched = weakref.ref(data)
-    through(attempt, compiled(), shuffle=False)
+    attempt.fit(compiled(), epochs=1)
     del data
     return float(watched() is None), with_locals()
 
@@ -334,12 +330,6 @@ def run(script, attempt):
     keras.backend.clear_session()
     random.seed(1)
     tf.compat.v1.set_random_seed(1)
-    fit.tell.cache_clear()
-    fit._skipped.clear()
-    fit.stage.at_next_update.clear()
-    schedule._Process.spare = 0.05
-    store.MOST_BYTES = 1 << 30
-    events._said.clear()
     with contextlib.suppress(Crash):
         return np.concatenate([np.ravel(each) for each in tf.nest.flatten(script(attempt))])
 
@@ -354,12 +344,12 @@ chosen = {name: each for name, each in CASES.items() if name in sys.argv[1:] or 
 with tempfile.TemporaryDirectory() as ROOT:
     STORE = os.path.join(ROOT, "store")
     whole = {name: run(script, start(name, 0)) for name, (script, *_) in chosen.items()}
-    job_config, sent = JobConfig(watch=True, backup=STORE, backup_every_epoch=True), []
+    usual = {"watch": True, "backup": STORE, "backup_every_epoch": True, "fidelity": "any", "resume_after": 0}
+    job_config, sent = JobConfig(**usual), []
     install(job_config)
     events.send = sent.append
-    schedule._SHARE = 1e6
-    for name, (script, crash_at, unasked, schedule.PAUSE, job_config.fidelity) in chosen.items():
-        job_config.backup_every_epoch = not unasked
+    for name, (script, crash_at, changes) in chosen.items():
+        vars(job_config).update(usual, **changes)
         sent.clear()
         attempts = [start(name, 1, crash_at), start(name, 2)]
         said = io.StringIO()

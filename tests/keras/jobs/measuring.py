@@ -57,7 +57,8 @@ def events_sent():
 
     def spy(event):
         if hasattr(event, "remedy") or type(event).__name__ in ("Trouble", "Unavailable", "Raised"):
-            sent.append({**vars(event), "topic": type(event).__name__.lower()})
+            fidelity = {"fidelity": event.fidelity} if hasattr(event, "fidelity") else {}
+            sent.append({**vars(event), **fidelity, "topic": type(event).__name__.lower()})
         send(event)
 
     events.send = spy

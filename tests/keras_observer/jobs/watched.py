@@ -5,6 +5,7 @@ It runs once bare and once watched, and the results must have the same bits.
 
 # ruff: noqa: B905
 
+import gc
 import hashlib
 import json
 import random
@@ -65,6 +66,44 @@ def generator():
     model = compiled()
     model.fit(((X[:5], Y[:5]) for _ in range(99)), steps_per_epoch=2, epochs=2, verbose=0)
     return model.get_weights()
+
+
+@case(not V1)
+def seeded_noise_and_a_short_batch():
+    """One more trace would begin the draws anew."""
+
+    class Sampling(layers.Layer):
+        def call(self, z):
+            traces.append(1)
+            return z + tf.random.normal(tf.shape(z))
+
+    traces = []
+    model = compiled(Sampling())
+    model.fit(X, Y, batch_size=10, epochs=3, shuffle=False, verbose=0)
+    return model.get_weights(), len(traces)
+
+
+@case()
+def lazy_data():
+    """Each look at it changes what it gives next."""
+
+    class Lazy(keras.utils.Sequence):
+        looks = 0
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            Lazy.looks += 1
+            return X[:6], Y[:6]
+
+        @property
+        def shape(self):
+            Lazy.looks += 100
+            raise AttributeError
+
+    compiled().fit(Lazy(), shuffle=False, verbose=0, **({} if hasattr(keras, "ops") else {"workers": 0}))
+    return Lazy.looks
 
 
 @case(hasattr(keras, "ops"))
@@ -137,10 +176,11 @@ def forget():
     seen = {**vars(observer.progress), **vars(observer.training)}
     vars(observer.progress).clear()
     vars(observer.training).clear()
-    sys.modules[prefix + "frameworks.tensorflow.observer.rates"]._asked = False
-    traits = sys.modules[prefix + "frameworks.keras.watch.traits"]
-    traits._statistics.clear()
-    traits._random.clear()
+    for each in gc.get_objects():
+        if type(each).__module__ == prefix + "frameworks.tensorflow.stage":
+            each._has_rate = False
+        elif type(each).__module__ == prefix + "frameworks.keras.observer" and hasattr(each, "note"):
+            each._statistics, each._random = set(), set()
     return seen
 
 

@@ -1,4 +1,4 @@
-"""`recompute` outside a `tf.function`, where there is no graph to rewrite. It is on from the start or not at all.
+"""`recompute` outside a `tf.function`, with no graph to rewrite. It is on from the start or not at all.
 
 1. Keras's own layers run unrecorded, and each leaves a recipe on the tape in place of its activations.
 2. The script's Python runs once. Whatever it computes between two layers is kept, as it would have been.
@@ -130,11 +130,8 @@ class EagerRecompute:
             del vars(layer)["call"]
 
     def _gradient(self, call: Call) -> Any:
-        earlier, forward = (
-            len(self._redone),
-            self._thread.forward,
-        )  # a recipe makes a pass of its own, inside the script's
-        self._thread.forward = None
+        earlier, forward = len(self._redone), self._thread.forward
+        self._thread.forward = None  # a recipe makes a pass of its own, inside the script's
         try:
             return call.proceed()
         finally:
@@ -181,11 +178,12 @@ class _Forward:
     def run(self, layer: Any, call: Any, args: Any, kwargs: Any) -> Any:
         leaves = tf.nest.flatten((args, kwargs))
         recipe = _Recipe(layer, (args, kwargs), list(map(self._maker, leaves)), self._redone)
+        tapes = self._tapes[:]  # before TensorFlow 2.2, a further one finds the variables for custom_gradient
 
         def unrecorded(*inputs: Any) -> Any:
-            with self._paused():
+            with _paused(tapes):
                 output = call(*args, **kwargs)
-            # Cross entropy goes around an output to the logits that it carries, which must then be on the tape.
+            # Cross entropy uses the logits that an output carries, which must then be on the tape.
             if not _is_float(output) or vars(output) or any(output is each for each in inputs):
                 raise _MustBeRecorded
             return output, recipe.gradients
@@ -202,13 +200,14 @@ class _Forward:
             self._makers[id(output)] = weakref.ref(output), recipe
         return output
 
-    @contextlib.contextmanager
-    def _paused(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            for tape in self._tapes:
-                with contextlib.suppress(ValueError):  # the script has paused it
-                    stack.enter_context(tape.stop_recording())
-            yield
+
+@contextlib.contextmanager
+def _paused(tapes: List[Any]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for tape in tapes:
+            with contextlib.suppress(ValueError):  # the script has paused it
+                stack.enter_context(tape.stop_recording())
+        yield
 
 
 class _Recipe:

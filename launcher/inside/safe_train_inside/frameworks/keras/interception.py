@@ -48,7 +48,7 @@ class Interception:
         _intercept(self.weight_added, keras.Layer, ["add_weight"])
         every_call = Point()
         every_call.subscribe(self._called)
-        _intercept(every_call, keras.Model, ["__call__"])
+        every_call.intercept(keras.Model, "__call__", TITLE)
         for name, module in list(sys.modules.items()):  # each release has its own bases of optimizers
             if name.startswith(keras.package.__name__ + ".") and "optimizer" in name:
                 for kind in [
@@ -69,6 +69,7 @@ class Interception:
 
 
 def _intercept(point: Point, owner: Any, names: Iterable[str]) -> None:
+    """In the class that defines each. Keras loads a model uncompiled if `compile` seems to be overridden."""
     for name in names:
-        if hasattr(owner, name):
-            point.intercept(owner, name, TITLE)
+        for kind in [each for each in owner.__mro__ if name in vars(each)][:1]:
+            point.intercept(kind, name, TITLE)

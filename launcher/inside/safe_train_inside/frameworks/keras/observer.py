@@ -185,7 +185,7 @@ class _Fit:
             reporter.report()
 
     def end_batch(self, batch: int) -> int:
-        """Returns how many have ended. With steps_per_execution that is several, and the last may overshoot."""
+        """Returns how many have ended: several with steps_per_execution, where the last may overshoot."""
         before, self._batches = self._batches, min(batch + 1, self._most or batch + 1)
         return self._batches - before
 

@@ -1,4 +1,4 @@
-"""`predict` keeps every batch's outputs on the card and joins them there. If they fill it, they move to the host."""
+"""`predict` keeps and joins its outputs on the card. If they fill it, they move to the host."""
 
 import sys
 from typing import Any, Optional

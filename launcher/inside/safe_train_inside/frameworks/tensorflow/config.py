@@ -28,13 +28,18 @@ def change_everywhere(change: Change, by: str) -> None:
         cap_argument(device_lib, "list_local_devices", "session_config", changed, by)
         _in_sessions(change, by)
 
-    after_import("tensorflow", lambda _: install_feature(by, private.CONFIG, install))
+    _with_tensorflow(install, by)
 
 
 def change_in_sessions(change: Change, by: str) -> None:
-    after_import(
-        "tensorflow", lambda _: install_feature(by, private.CONFIG, lambda: _in_sessions(change, by))
-    )
+    _with_tensorflow(lambda: _in_sessions(change, by), by)
+
+
+def _with_tensorflow(install: Callable[[], None], by: str) -> None:
+    def hook(_: Any) -> None:
+        install_feature(by, private.CONFIG, install)
+
+    after_import("tensorflow", hook)
 
 
 def _in_sessions(change: Change, by: str) -> None:

@@ -47,7 +47,7 @@ class Failures:
 
     @contextlib.contextmanager
     def held_back(self) -> Iterator[List[Any]]:
-        """The block's first failure is recorded at its end, unless it has been rescued and the list is emptied."""
+        """The block's first failure is recorded at its end, unless a rescue has emptied the list."""
         outer, self._thread.held = self._thread.held, []
         try:
             yield self._thread.held

@@ -12,7 +12,7 @@ from .library import unconverted, v1, version
 
 
 class Call:
-    """A call of the framework's function. Each subscriber gets it in turn, and passes it on with `proceed`."""
+    """A call of the framework's function. Each subscriber in turn passes it on with `proceed`."""
 
     def __init__(
         self, name: str, plain: Any, waiting: List[Any], args: Tuple[Any, ...], kwargs: Dict[str, Any]

@@ -31,7 +31,7 @@ def version() -> Tuple[int, ...]:
 
 
 def rows(inputs: Any) -> Optional[int]:
-    """The length of the first array among a model's inputs. Asking any other object could make it load its data."""
+    """The length of the first array among a model's inputs. Any other object could load its data."""
     while type(inputs) in (list, tuple, dict) and inputs:
         inputs = next(iter(inputs.values() if isinstance(inputs, dict) else inputs))
     try:

@@ -19,9 +19,7 @@ observing = events.tolerated("safe-train lost sight of the training")
 
 class Stage:
     def __init__(self) -> None:
-        self.keras_methods = (
-            0  # inside `fit` and its like, Keras says what goes on, and the rest is not observed
-        )
+        self.keras_methods = 0  # inside `fit` and its like, only what Keras says is observed
         self.on_batch: Any = None  # is told the examples of a batch that a step was seen to take
         self.remedies: Set[str] = set()  # at work in this training
         self._trainings = 0
@@ -29,7 +27,7 @@ class Stage:
         self._has_rate = False
 
     def enter(self, phase: Optional[str], framework: str = "TensorFlow") -> None:
-        """A new state is reported at once, since TensorFlow may abort the process. One seen before can wait."""
+        """A new state is reported at once, since TensorFlow may abort the process. A known one waits."""
         progress.phase = phase
         if progress.framework != "Keras":
             progress.framework = framework
@@ -71,10 +69,10 @@ def innermost(optimizer: Any) -> Any:
 
 
 def learning_rate(optimizer: Any) -> Optional[float]:
-    """It goes by what is stored. Asking would call the script's schedule, or add to a graph and shift its seeds."""
+    """It goes by what is stored. Asking would call the script's schedule, or shift a graph's seeds."""
     fields = {name.lstrip("_"): value for name, value in vars(innermost(optimizer)).items()}
     fields.update(fields.get("hyper", {}))
-    rate = fields.get("learning_rate", fields.get("lr"))
+    rate: Any = fields.get("learning_rate", fields.get("lr"))
     if hasattr(type(rate), "get_config"):  # of a schedule, the rate that the rest is derived from
         schedule = vars(rate)
         first = schedule.get("initial_learning_rate", next(iter(schedule.get("values", ())), None))

@@ -12,7 +12,7 @@ import re
 import sys
 import traceback
 from types import FunctionType, GeneratorType, MethodType, ModuleType
-from typing import Any, Dict, Iterator, List, Set
+from typing import Any, Dict, Iterator, List
 
 from ....rescue import resuming
 from ...tensorflow.library import is_array, np
@@ -62,13 +62,15 @@ def settings(model: Any, arguments: Dict[str, Any], callbacks: List[Any], compil
 
 def digest(value: Any, with_texts: bool = True) -> int:
     return int(
-        resuming.digest([each for each in _facts(value, set(), True) if with_texts or type(each) is not str]),
+        resuming.digest([each for each in _facts(value, {}, True) if with_texts or type(each) is not str]),
         16,
     )
 
 
-def _facts(value: Any, seen: Set[int], is_public: bool) -> Iterator[Any]:
+def _facts(value: Any, seen: Dict[int, Any], is_public: bool) -> Iterator[Any]:
     """Under a private name only floats and arrays count, since a library keeps its own counts there."""
+    if issubclass(type(value), np.generic) or (type(value) is np.ndarray and not value.ndim):
+        value = value.item()  # as tf.keras 2 keeps a regulariser's factor
     kind = type(value)
     if issubclass(kind, float):
         yield from [float(value)] * (not value > _LATER_THAN_2001)
@@ -83,7 +85,7 @@ def _facts(value: Any, seen: Set[int], is_public: bool) -> Iterator[Any]:
     elif not hasattr(kind, "add_weight") or hasattr(
         kind, "apply_gradients"
     ):  # layers are looked at one by one
-        seen.add(id(value))
+        seen[id(value)] = value  # or else a later object could get the same id
         yield from [kind.__name__ if kind is not FunctionType else value.__qualname__] * is_public
         for name, each in list(_contents(value).items())[:_LONGEST]:
             if not _INCIDENTAL.search(str(name)):

@@ -24,7 +24,7 @@ class Backup(NamedTuple):
 
 
 class Place:
-    """The backups of the fits that one line of the script starts. No two in an attempt get the same folder."""
+    """The backups of the fits that one line of the script starts. No two in an attempt share a folder."""
 
     def __init__(self, root: str, name: str) -> None:
         self._root, self._path, self._folder = root, os.path.join(root, name), ""

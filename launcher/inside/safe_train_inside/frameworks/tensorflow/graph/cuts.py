@@ -1,4 +1,4 @@
-"""Along which axes an operation can be computed a slice at a time. This is the whole proof that slices are exact.
+"""Along which axes an operation can be computed a slice at a time. This is the proof that slices are exact.
 
 Each rule names the axes of the inputs and outputs, as einsum does. If all axes of one name are cut alike, the
 slices of the inputs give the slices of the outputs. An operation with no rule is computed whole.
@@ -55,9 +55,8 @@ SHAPE_INPUT = {
     "Slice": 2,
 }
 
-Names = Sequence[
-    Any
-]  # of a tensor's axes, from the first. None, or no name at all, means that it is not cut.
+# Of a tensor's axes, from the first. None, or no name at all, means that it is not cut.
+Names = Sequence[Any]
 
 
 class Cut(NamedTuple):

@@ -1,8 +1,9 @@
-"""Adds a plan of `slices` to the graph that is being traced. Its loops take strictly one slice after another."""
+"""Adds a plan of `slices` to the graph that is being traced. Its loops take one slice after another."""
 
+import collections
 import functools
 import itertools
-from typing import Any, Callable, List, Sequence
+from typing import Any, Callable, Dict, List, Sequence
 
 from ....rescue import slicing
 from ..library import tf
@@ -19,7 +20,9 @@ class Loops:
 
     def __init__(self, plan: Plan, slices: int, values: Values, emit_slice: Emit) -> None:
         self._plan, self._slices, self._values, self._emit_slice = plan, slices, values, emit_slice
-        self._before: List[Any] = []  # the latest large tensor, which the next must wait for
+        # The latest large tensor on each device, which the next must wait for. If one device waited for
+        # another in this way, the two would never meet for their all-reduce.
+        self._before: Dict[str, List[Any]] = collections.defaultdict(list)
 
     def emit(self, make: Make) -> None:
         for nodes, loops in self._plan.stages:
@@ -31,20 +34,20 @@ class Loops:
         """Or else all of a step's random numbers would be drawn, and held, at once."""
         if not self._plan.holds_much(node):
             return make(node, inputs)
-        with tf.control_dependencies(self._before):
-            self._before = list(make(node, inputs))
-        return self._before
+        with tf.control_dependencies(self._before[node.device]):
+            self._before[node.device] = list(make(node, inputs))
+        return self._before[node.device]
 
     def _loop(self, loop: Loop) -> List[Any]:
         plan = self._plan
         added = [each for each in loop.results if plan.axes[each].index in (SUM, MEAN)]
         joined = [each for each in loop.results if each not in set(added)]
-        with tf.control_dependencies(self._before):
+        with tf.control_dependencies(self._before[loop.device]):
             start = tf.identity(0)
         sums = [_on_its_device(each, tf.zeros, each.shape, _sum_type(each)) for each in added]
         parts = []
         fewest = (slicing.PROVEN if plan.is_exact else slicing.BATCH_STATISTICS).most(loop.rows)
-        # XLA needs one size for each loop. `start` comes out of one and goes into the next, so they take turns.
+        # XLA needs one size for each loop. `start` goes from one into the next, so they take turns.
         for size, spans in itertools.groupby(slicing.spans(loop.rows, min(self._slices, fewest)), len):
             count = len(list(spans))
 
@@ -65,7 +68,7 @@ class Loops:
                 parallel_iterations=1,
             )
             parts.append([_on_its_device(each, array.concat) for each, array in zip(joined, arrays)])
-        self._before = [start]
+        self._before[loop.device] = [start]
         found = {each: tf.cast(total, each.dtype) for each, total in zip(added, sums)}
         found.update(
             (v, self._swapped(v, _on_its_device(v, tf.concat, list(pieces), 0)))

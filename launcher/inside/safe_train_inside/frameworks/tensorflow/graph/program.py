@@ -32,12 +32,16 @@ class Node:
     def __init__(self, op: Any, inputs: List[Value], device: str) -> None:
         self.op, self.type, self.inputs, self.device = op, op.type, inputs, op.device or device
         self.outputs = [Value(each, self) for each in op.outputs]
+        if self.type in ("Reshape", "MatMul") and self.outputs[0].shape is None:
+            # Tensordot folds several axes into one of unknown length, for which the guess is far too small.
+            self.outputs[0].bytes = max(self.outputs[0].bytes, inputs[0].bytes)
         self.attrs = {
             key: each for key, each in op.node_def.attr.items() if key not in ("_class", "_output_shapes")
         }
         self.functions = {key: each.func.name for key, each in self.attrs.items() if each.func.name}
         self.name: str = op.name
         self.draws = "Random" in self.type or self.type in ("TruncatedNormal", "Multinomial")
+        self.is_seeded = any(each.i for key, each in self.attrs.items() if key in ("seed", "seed2"))
         self.has_state = op.op_def.is_stateful or "PyFunc" in self.type
         self.has_effect = self.has_state and self.type not in READS and "seed2" not in self.attrs
 
@@ -147,7 +151,7 @@ def is_gradient(operation: Any) -> bool:
 
 
 def small_limit(sizes: Sequence[int]) -> int:
-    """What is no larger is not worth saving, as a batch's statistics are not. Together they make 2% at most."""
+    """What is no larger, such as a batch's statistics, is not worth saving. It makes 2% at most."""
     return sum(sizes) // (50 * len(sizes) or 1)
 
 

@@ -1,4 +1,4 @@
-"""Lets go of the values that are held where a program holds most, and computes them again when they are needed.
+"""Lets go of the values where a program holds most, and computes them again when they are needed.
 
 That place is the start of a backward pass. Each pass of a step is found and treated by itself.
 """
@@ -12,6 +12,7 @@ from . import program, segments
 from .program import SHAPE_ONLY, Make, Node, Value, Values
 
 _MOST_PASSES = 32
+_LEAST_SHARE = 0.05
 
 
 class Recomputation:
@@ -39,7 +40,10 @@ class Recomputation:
 
     @property
     def helps(self) -> bool:
-        return bool(self._dropped)
+        """Beside the inputs and the weights, which are held in any case."""
+        read = {each for node in self._nodes for each in node.inputs}
+        held = sum(each.bytes for each in read if each not in self._made or each.node.type in program.READS)
+        return sum(each.bytes for each in self._dropped) > _LEAST_SHARE * held
 
     def _peak(self, values: List[Value]) -> Tuple[int, int]:
         """The most bytes that are held between two operations, and the place of the second."""

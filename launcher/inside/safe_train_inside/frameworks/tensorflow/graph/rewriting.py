@@ -28,7 +28,7 @@ class Source:
         self.nodes = list(self.library.all_within(whole.nodes))
         self.trains = any(program.is_gradient(each) or "Apply" in each.type for each in self.nodes)
         # Such an operation keeps its own place in its sequence of numbers, and a copy begins anew.
-        self.has_seeds = any("seed2" in each.attrs and each.attrs["seed2"].i for each in self.nodes)
+        self.has_seeds = any(each.is_seeded for each in self.nodes)
         fetching = [each for each in whole.nodes if each.type.startswith("IteratorGetNext")]
         batches = {value for each in fetching for value in each.outputs if value.dtype == tf.variant}
         fetching += [each for each in whole.nodes if batches.intersection(each.inputs)]
@@ -56,7 +56,6 @@ class Variant:
         self._source, self.choice = source, choice
         self._head: Any = None
         self._functions: Any = collections.OrderedDict()
-        self.traces = 0
         self.recomputes = False
         self.label: Optional[slicing.Label] = None  # of its slices; None if it has none
         self.forbidden = False  # only slices that change the experiment would have helped
@@ -75,7 +74,6 @@ class Variant:
             self._functions[key] = _traced(
                 self._run, inputs, step, lasting, bool(key), self._source.is_compiled
             )
-            self.traces += 1
             if len(self._functions) > _MOST_SHAPES:
                 self._functions.popitem(last=False)
         return functools.partial(self._functions[key], *_without(inputs, lasting))

@@ -25,6 +25,7 @@ class Axis(NamedTuple):
 
 class Loop(NamedTuple):
     rows: int
+    device: str
     nodes: List[Node]
     results: List[Value]
 
@@ -75,7 +76,7 @@ class Plan:
     def _place(self, node: Node, chosen: Optional[Tuple[Cut, int]], joined: Set[Value]) -> None:
         own = [each for each in node.inputs if each in self.statistics]
         if chosen:
-            # The statistics of a small tensor are best taken whole: the rest of the model then runs only twice.
+            # A small tensor's statistics are best taken whole: the rest of the model then runs only twice.
             is_statistic = not chosen[0].is_exact or (node.type == "Mean" and chosen[0].outputs[0] == MEAN)
             is_sliced = any(each in self.axes and each not in joined for each in node.inputs)
             if self.holds_much(node) or own or (is_sliced and not is_statistic):
@@ -134,23 +135,22 @@ class Plan:
                 is_joined = value in self.axes and not self.stays_in_loop(node, at)
                 self._joined.update({value: None} if is_joined else {})
                 waits.append(stage[value.node] + is_joined)
-            states: List[Any] = [each for each in node.inputs if each.dtype == "resource"] or [
-                None
-            ] * node.has_effect
+            states: List[Any] = [each for each in node.inputs if each.dtype == "resource"]
+            states = states or [None] * node.has_effect
             stage[node] = max([*waits, *(latest[each] for each in states)])
             latest.update(dict.fromkeys(states, stage[node]))
         stages: List[Tuple[List[Node], List[Loop]]] = [([], []) for _ in range(max(stage.values()) + 1)]
         for node in self.step.nodes:
             if node not in self.cuts:
                 stages[stage[node]][0].append(node)
-        results: Dict[Tuple[int, int], List[Value]] = collections.defaultdict(list)
+        results: Dict[Tuple[int, int, str], List[Value]] = collections.defaultdict(list)
         for value in self._joined:
-            results[stage[value.node], self.axes[value].rows].append(value)
-        for (number, rows), values in results.items():
+            results[stage[value.node], self.axes[value].rows, value.node.device].append(value)
+        for (number, rows, device), values in results.items():
             whole = {
                 each for each in self._joined if stage[each.node] < number and each not in self.statistics
             }
-            stages[number][1].append(Loop(rows, self._needed_for(values, whole), values))
+            stages[number][1].append(Loop(rows, device, self._needed_for(values, whole), values))
         return stages
 
     def _needed_for(self, results: List[Value], whole: Set[Value]) -> List[Node]:

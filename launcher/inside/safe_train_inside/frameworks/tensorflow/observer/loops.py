@@ -27,9 +27,8 @@ class Loops:
         self._roles: weakref.WeakKeyDictionary[Any, _Role] = weakref.WeakKeyDictionary()
         self._is_new_pass = False  # a tape has been opened, and no model called under it yet
         self._has_passed = True  # since the last update
-        self._passes: List[
-            Tuple[Optional[int], Optional[_Role]]
-        ] = []  # the examples of each, before the first update
+        # The examples and the function of each, before the first update.
+        self._passes: List[Tuple[Optional[int], Optional[_Role]]] = []
         interception.tape_opened.subscribe(self._tape_opened)
         interception.gradient.subscribe(self._gradient)
         interception.update.subscribe(self._update)

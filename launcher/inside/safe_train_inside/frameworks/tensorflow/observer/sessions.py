@@ -1,4 +1,4 @@
-"""Tells what a session's run is for from the operations that it needs. Each graph that trains is one training."""
+"""Tells what a session's run is for from its operations. Each graph that trains is one training."""
 
 import atexit
 import contextlib

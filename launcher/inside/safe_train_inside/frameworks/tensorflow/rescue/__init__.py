@@ -7,5 +7,6 @@
 4. A remedy rewrites the graph, so the script's Python runs no more often than it would have.
 5. A batch that is no larger than one that fitted runs as that one did.
 
-`functions` follows the runs. `run` is one, `batches` and `variables` keep what it needs, and `step` does it again.
+`functions` follows the runs, and `run` is one. `batches` and `variables` keep what it needs,
+and `step` does it again.
 """

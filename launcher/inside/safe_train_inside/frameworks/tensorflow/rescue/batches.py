@@ -51,11 +51,16 @@ class Feed:
         self._relay = None
 
 
-def feeds_of(graph: Any) -> List[Feed]:
+def without_last_batch(operations: List[Any]) -> List[Any]:
     """A strategy also gives its iterators to a branch, which reads them only once they have run dry."""
+    asks_first = any(each.type == "IteratorGetNextAsOptional" for each in operations)
+    return [each for each in operations if not (asks_first and each.type == "If")]
+
+
+def feeds_of(graph: Any) -> List[Feed]:
     feeds = []
     for place, tensor in enumerate(graph.inputs):
-        readers = [op for op in tensor.consumers() if op.type != "If"] if tensor.dtype == tf.resource else []
+        readers = without_last_batch(tensor.consumers()) if tensor.dtype == tf.resource else []
         if len(readers) == 1 and readers[0].type in FETCHES:
             feeds.append(Feed(place, readers[0]))
     return feeds

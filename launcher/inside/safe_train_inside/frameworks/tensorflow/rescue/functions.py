@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from typing import Any, Callable, Dict, List, Optional, Set
+from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from .... import events
 from ....features import install_feature
@@ -18,7 +18,7 @@ from .garbage import Garbage
 from .run import Run
 from .step import BY_SLICE, INFERENCE_SLICES, MICRO_BATCHES, RECOMPUTE, REMEDIES, Step
 
-_NOT_TRACED = "the training does not run in Keras's fit or in a tf.function"
+_NOT_TRACED = "the training runs eagerly, outside any tf.function"
 
 
 class Functions:
@@ -34,7 +34,7 @@ class Functions:
         self._failures, self._garbage = failures, garbage
         self._is_busy = threading.local()  # our own functions run as they are
         self._offers: Dict[str, Any] = {}
-        self._applied: Set[str] = set()  # from the start
+        self._applied: Set[Tuple[str, str]] = set()  # from the start, each with its fidelity
         self._slices_from_the_start = bool(
             {MICRO_BATCHES, INFERENCE_SLICES}.intersection(job_config.settings)
         )
@@ -45,7 +45,7 @@ class Functions:
     def install(self, _: Any) -> None:
         def subscribe() -> None:
             self._interception.function_run.subscribe(self._run)
-            self._interception.gradient.subscribe(self._gradient)
+            self._interception.tape_opened.subscribe(self._tape_opened)
 
         if version() >= (1, 15):
             names = (*private.REWRITING, *private.VARIABLES, *private.FUNCTIONS)
@@ -57,7 +57,7 @@ class Functions:
             self._offers[event.remedy] = dict(vars(event))
             events.send(event)
 
-    def _gradient(self, call: Call) -> Any:
+    def _tape_opened(self, call: Call) -> Any:
         """The offers are made before any failure, since TensorFlow may abort the process at one."""
         if not tf.executing_eagerly():
             self._traces_gradients = True
@@ -112,13 +112,15 @@ class Functions:
         if step.trains or progress.phase == "evaluation":
             loop.Rescue(self._job_config, step.remedies()).start()
             for event in step.applied():
-                self._applied.add(event.remedy)
-                events.send(event)
+                # A short last batch may have a function of its own, which is no news.
+                if (event.remedy, event.fidelity) not in self._applied:
+                    self._applied.add((event.remedy, event.fidelity))
+                    events.send(event)
 
     def _declined(self, offer: Offer) -> None:
         """One of several functions may have no use for a remedy that another has."""
         is_for_it = (progress.phase == "evaluation") == (offer.remedy == INFERENCE_SLICES)
-        if is_for_it and offer.remedy not in self._applied:
+        if is_for_it and offer.remedy not in dict(self._applied):
             events.send(Declined(remedy=offer.remedy, text=offer.refusal or BY_SLICE, phase=progress.phase))
 
     def _rescued(self, run: Run, error: Exception) -> List[Any]:

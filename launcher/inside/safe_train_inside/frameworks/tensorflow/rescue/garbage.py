@@ -1,5 +1,6 @@
 """Frees what the models of earlier trainings still hold. They lie in cycles, which Python seldom collects."""
 
+import contextlib
 import gc
 import re
 import sys
@@ -16,7 +17,7 @@ from ..library import tf
 from ..stage import Stage
 
 NAME = "free_models"
-_LEAST_SHARE = 0.05  # of the variables' bytes
+_LEAST_BYTES, _LEAST_SHARE = 2**20, 0.05  # of all the variables
 _NOT_TWICE = re.compile(r"iterator|py_func|call|queue|dataset|while|_if|collective")  # in an operation's name
 
 
@@ -41,7 +42,7 @@ class Garbage:
         before = _variable_bytes()
         gc.collect()
         freed = before - _variable_bytes()
-        if freed > _LEAST_SHARE * before:
+        if freed > max(_LEAST_BYTES, _LEAST_SHARE * before):
             self._was_needed = True
             self._stage.remedies.add(NAME)
             return Applied(
@@ -69,7 +70,8 @@ class Garbage:
                 event = None if _NOT_TWICE.search(frame.f_code.co_name) else self.collect()
                 handler = handlers.find_handler(frame, tf.errors.ResourceExhaustedError)
                 if event and not handlers.must_get_error(self._job_config, handler):
-                    return loop.report(event)
+                    loop.report(event)
+                    return
                 self.name_kept_models()
         call.proceed()
 
@@ -83,5 +85,6 @@ def _variable_bytes() -> int:
         if kind not in kinds:
             kinds[kind] = kind.__name__.endswith("ResourceVariable") and tf.Variable in kind.__mro__
         if kinds[kind]:
-            total += (each.shape.num_elements() or 0) * each.dtype.size
+            with contextlib.suppress(AttributeError):  # it is half made
+                total += (each.shape.num_elements() or 0) * each.dtype.size
     return total

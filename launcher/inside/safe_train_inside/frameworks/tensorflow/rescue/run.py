@@ -69,7 +69,7 @@ class Run:
         is_possible = must_keep_batch or all("CPU" in each for each in devices)
         is_alike = is_possible and [each.prepare(at).device for each, at in zip(feeds, devices)] == devices
         self._feeds = feeds if is_alike or must_keep_batch else []
-        self.keeps_batch = bool(self._feeds)
+        self.kept_batches = len(self._feeds)
         self.copies: Optional[variables.Copies] = None
         self._prepared: Optional[Callable[[], Any]] = None
 
@@ -83,7 +83,7 @@ class Run:
         self.rows = next((each[0] for each in shapes if each), 0)
         self._shapes = tuple(length for each in shapes for length in each)
         self.way = next((each for each in self.history.ways if each.has_managed(self._shapes)), self.way)
-        is_seen = self.keeps_batch or not self.history.feeds
+        is_seen = self.kept_batches > 0 or not self.history.feeds
         self.is_likely_to_fail = self.way.runs < _FIRST_RUNS or (
             is_seen and not self.way.has_managed(self._shapes)
         )

@@ -1,10 +1,10 @@
-"""What the rescue loop needs of a run: its remedies, how to undo it, and what that means for the experiment."""
+"""What the rescue loop needs of a run: its remedies, how to undo it, and the fidelity of that."""
 
 import contextlib
 import functools
 import re
 import traceback
-from typing import Any, Callable, Dict, List, Sequence
+from typing import Any, Callable, List, Sequence, Set
 
 from .... import events
 from ....errors import chain
@@ -13,7 +13,7 @@ from ....protocol import FIDELITIES, Applied, Offer, keeps
 from ....rescue import loop, slicing
 from ..failures import is_out_of_memory
 from ..graph.rewriting import Choice, Source, Variant
-from .batches import FETCHES
+from .batches import FETCHES, without_last_batch
 from .run import Run, Way
 
 REMEDIES = RECOMPUTE, MICRO_BATCHES, INFERENCE_SLICES = "recompute", slicing.NAME, "inference_slices"
@@ -30,8 +30,10 @@ _CAVEATS = {
 }
 # The effects that are undone with the variables, or that do no harm if they happen twice.
 _REPEATABLE = re.compile(
-    r"Variable|^Resource|^Rng|^Stateful|Assert|Print|Summary|CheckNumerics|LookupTable(Find|Size)|Nccl|Mutex|Timestamp|PyFunc"
+    r"Variable|^Resource|^Rng|^Stateful|Assert|Print|Summary|CheckNumerics|LookupTable(Find|Size)|Nccl|Mutex"
+    r"|Timestamp|PyFunc"
 )
+_COLLECTIVES = ("CollectiveReduceV2", "CollectiveGatherV2")  # their second input is the group's size
 _FIRST_STEPS = 2
 _PIECES_FROM_THE_START = 16  # a job that starts with them may be unable to take more as it runs
 
@@ -57,8 +59,10 @@ class Step(loop.Step):
         self._source = run.history.source = run.history.source or Source(run.function)
         self.trains, self._has_failed = self._source.trains, bool(freers)
         self._freed: List[Applied] = []
-        self._refused: Dict[str, Choice] = {}
+        self._refused: Set[str] = set()
         self._first_way = run.way
+        inner = self._source.library.all_within(without_last_batch(self._source.whole.nodes))
+        self._has_its_batches = sum(each.type in FETCHES for each in inner) == run.kept_batches
         self._caveats = self._of_doing_it_again() if freers else []
 
     def _of_doing_it_again(self) -> List[str]:
@@ -97,10 +101,12 @@ class Step(loop.Step):
         count = slicing.more(
             way.choice.slices, rows, value, leap=not (self.trains and training.batch_statistics)
         )
-        if name in self._refused or (not count and way.choice.slices < rows):
+        if name in self._refused or (not count and (way.choice.slices < rows or not self._has_failed)):
             return False
         if not count:
             return self._refusal(Offer(remedy=name, refusal="even one example at a time does not fit"))
+        if not self._has_its_batches:
+            return self._refusal(Offer(remedy=name, refusal="each call takes several batches from the data"))
         # Each shape of batch gets a function of its own, whose random numbers begin anew.
         draws_anew = self._source.has_seeds and not history.is_fixed
         if draws_anew and not keeps("equivalent", self._least):
@@ -116,7 +122,7 @@ class Step(loop.Step):
         return self._refusal(Offer(remedy=name, refusal=_NO_SLICES))
 
     def _refusal(self, offer: Offer) -> bool:
-        self._refused[offer.remedy] = self._run.way.choice
+        self._refused.add(offer.remedy)
         self._refuse(offer)
         return False
 
@@ -144,11 +150,17 @@ class Step(loop.Step):
             # A new process may do better, as when the failure has broken the link between cards.
             events.warn(f"The batch could not be done again ({type(error).__name__}: {error})"[:300])
             return False
-        kept = FETCHES if self._run.keeps_batch else ()
-        effects = {each.type for each in self._source.nodes if each.has_effect}.difference(kept)
+        effects = {each.type for each in self._source.nodes if each.has_effect}
+        effects = effects.difference(FETCHES if self._has_its_batches else (), self._own_collectives())
         # So early, a restart loses nothing and is exact.
         least = "exact" if self.trains and progress.steps < _FIRST_STEPS else self._least
         return all(map(_REPEATABLE.search, effects)) and keeps(_fidelity(self._of_doing_it_again()), least)
+
+    def _own_collectives(self) -> List[str]:
+        """None if other processes take part in one. They would not do it again."""
+        nodes = [each for each in self._source.nodes if each.type in _COLLECTIVES]
+        devices = len({each.device for each in nodes})
+        return [each.type for each in nodes] if all(each.constant(1) == devices for each in nodes) else []
 
     def make_room(self) -> bool:
         self._freed += [each for each in (free() for free in self._freers) if each]
@@ -165,7 +177,7 @@ class Step(loop.Step):
             event = (
                 label.applied(way.variant.rows, way.choice.slices)
                 if label and way.variant
-                else Applied(say=RECOMPUTED)
+                else Applied(remedy=name, say=RECOMPUTED)
             )
             event.remedy, event.phase = name, phase
             if label and not self.trains:
