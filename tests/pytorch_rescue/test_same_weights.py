@@ -9,7 +9,7 @@ EXPANDABLE = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 GROUPS = {
     "activations": "gpt unet autocast own_checkpoints in_place_after_instance_norm late_long_batch gan",
     "held": "logits frozen_weights own_optimiser state_is_read_and_written second_model growing_parameters "
-    "keeps_what_it_loaded evaluation",
+    "keeps_what_it_loaded evaluation data_set_on_the_card",
     "awkward": "compiled two_threads neighbour side_effects data_is_swapped data_is_written uses_torch_func "
     "under_a_general_handler",
 }

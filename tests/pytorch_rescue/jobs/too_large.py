@@ -178,6 +178,12 @@ def many_steps():
     return train(row(40), lambda: rows(3), 12)
 
 
+def data_set_on_the_card():
+    """Each batch is a view of it."""
+    data, labels = (each.split(8192) for each in rows(160))
+    return train(row(8), iter(zip(data, labels, strict=True)).__next__, 4)
+
+
 def gan():
     """Two optimisers, spectral norm, layers that write to their input, and a gradient penalty."""
     making = [nn.Sequential(nn.LeakyReLU(0.2, True), nn.Conv2d(8, 8, 1), nn.BatchNorm2d(8)) for _ in range(4)]

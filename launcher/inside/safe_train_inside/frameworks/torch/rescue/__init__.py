@@ -11,7 +11,8 @@
    while it is away. (activations.py)
 7. An activation is computed again only by operators that draw no random numbers, from inputs that were copied
    before any write. All of its bytes are checked, before the weights are updated. (tape.py)
-8. None of the job's Python runs twice, and no generator is touched.
+8. A lack of memory in work that only serves speed never reaches the job. (spill.py)
+9. None of the job's Python runs twice, and no generator is touched.
 
 The other modules import PyTorch, so they are loaded only once the job has.
 """

@@ -10,6 +10,7 @@ from typing import Any, Optional
 
 import torch
 
+from .spill import Spill
 from .storages import as_bytes
 from .transfers import Copy, Transfers
 
@@ -57,8 +58,8 @@ class Block:
 
 
 class Activations:
-    def __init__(self, transfers: Transfers) -> None:
-        self.transfers = transfers
+    def __init__(self, spill: Spill) -> None:
+        self._spill, self.transfers = spill, Transfers(spill)
         self.lock = threading.RLock()
         self.allowance = self.on_card = self.alive = 0  # bytes
         self.may_offload = self.is_host_full = False
@@ -109,7 +110,10 @@ class Activations:
         return self._most_alive
 
     def _evict(self, block: Block) -> None:
-        if (self.recorder and self.recorder.drop(block)) or self._offload(block):
+        is_gone = False
+        with self._spill.optional():
+            is_gone = (self.recorder and self.recorder.drop(block)) or self._offload(block)
+        if is_gone:
             del self._candidates[block.number]
         else:
             block.next_try = 2 * self._count - block.number
@@ -117,7 +121,7 @@ class Activations:
 
     def _offload(self, block: Block) -> bool:
         """The snapshot is taken as the last holder lets go, so no write can come after it."""
-        if not self.may_offload:
+        if not self.may_offload or 0 < self._spill.card < 2 * block.size:  # no room for a snapshot
             return False
         if not self.transfers.has_room_for(block.size):
             self.is_host_full = True

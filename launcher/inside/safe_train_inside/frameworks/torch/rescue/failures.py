@@ -2,6 +2,7 @@
 
 import atexit
 import sys
+import threading
 from typing import Any
 
 import torch
@@ -19,7 +20,8 @@ def install(training: Training) -> None:
     def made(original: Any) -> Any:
         def __init__(error: Any, *args: Any) -> None:
             original(error, *args)
-            _record(training, sys._getframe().f_back, str(error))
+            if threading.get_ident() not in training.spill.optional_in:
+                _record(training, sys._getframe().f_back, str(error))
 
         return __init__
 

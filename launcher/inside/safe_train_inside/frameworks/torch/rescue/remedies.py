@@ -16,7 +16,6 @@ from .placement import Placement
 from .reports import Reports, amount
 from .saving import Saving
 from .spill import Spill
-from .transfers import Transfers
 
 _LEAST_ROOM = 1 / 20  # of the card; with less, an activation would only come back to be spilled
 _NOTCH = 1 / 16  # of the card
@@ -29,7 +28,7 @@ class Memory:
 
     def __init__(self, spill: Spill, reports: Reports) -> None:
         self.spill, self.reports, self.placement = spill, reports, Placement(spill)
-        self.activations = Activations(Transfers(spill))
+        self.activations = Activations(spill)
         self.saving = Saving(self.activations)
         self.optimisers: "weakref.WeakSet[Any]" = weakref.WeakSet()
         self.overflow = 0  # bytes, in the latest step

@@ -1,10 +1,11 @@
 """Decides which refused allocations are served from the host's memory, and keeps count of them."""
 
+import contextlib
 import gc
 import os
 import sys
 import threading
-from typing import Any, Iterator, List, NamedTuple, Optional
+from typing import Any, Iterator, List, NamedTuple, Optional, Set
 
 import torch
 
@@ -41,6 +42,7 @@ class Spill:
         self.is_short = False  # the job has needed more than the card has
         self.limit_reached = self.refused_workspace = False
         self.is_closed = False  # to the training, which would spill on every step and may not
+        self.optional_in: Set[int] = set()  # threads
         self._driver_spills = False
         self._obstacle: Optional[str] = None
         self._served = self._served_evaluating = 0
@@ -76,6 +78,16 @@ class Spill:
     def is_safety_net(self) -> bool:
         """Whether a step that is too large would go on."""
         return self._driver_spills or bool(self._allowed.spill_rung("training") and not self.obstacle())
+
+    @contextlib.contextmanager
+    def optional(self) -> Iterator[None]:
+        """For work of ours that the job can do without. If memory runs out in it, the job never knows."""
+        self.optional_in.add(threading.get_ident())
+        try:
+            with contextlib.suppress(torch.cuda.OutOfMemoryError):
+                yield
+        finally:
+            self.optional_in.discard(threading.get_ident())
 
     def take_share(self, share: float) -> bool:
         """Keeps the job to a share of the card, if it can."""

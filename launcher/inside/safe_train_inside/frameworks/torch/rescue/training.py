@@ -119,7 +119,8 @@ class Training(Listener):
         torch.cuda.empty_cache()
         is_helped = overflow > 0 and spill.is_short and self._rescue.take_next() is not None
         self._idle_steps = 0 if is_helped else self._idle_steps + 1
-        memory.placement.tidy(memory.optimisers, int(spill.card * _WEIGHTS_LEAVE) * spill.is_short)
+        with spill.optional():
+            memory.placement.tidy(memory.optimisers, int(spill.card * _WEIGHTS_LEAVE) * spill.is_short)
         self._left = spill.size
 
     def _accept(self, size: int, is_hot: bool) -> None:
