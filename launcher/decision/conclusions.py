@@ -97,7 +97,7 @@ def why_not_exact(attempts: Sequence[Attempt]) -> list[str]:
         return []
     refusals = [each.refusal for at in failures for each in at.events(Offer) if each.refusal]
     refusals += [each.text for at in attempts for each in at.events(Declined)]
-    missing = [_lowered(text) for each in failures for text in unavailable(each)]
+    missing = [_lowered(text) for text in unavailable(failures)]
     if _was_too_slow(attempts):
         reasons = [f"{TOO_SLOW} for --finish-within"]
     elif not failures[0].watched:
@@ -110,8 +110,9 @@ def why_not_exact(attempts: Sequence[Attempt]) -> list[str]:
     return [f"No exact rescue served: {'; '.join(reasons)}."]
 
 
-def unavailable(attempt: Attempt) -> list[str]:
-    return [f"{each.feature} is not available, as {each.text}." for each in attempt.events(Unavailable)]
+def unavailable(attempts: Sequence[Attempt]) -> list[str]:
+    events = (each for attempt in attempts for each in attempt.events(Unavailable))
+    return [*dict.fromkeys(f"{each.feature} is not available, as {each.text}." for each in events)]
 
 
 def way_to_exact(attempts: Sequence[Attempt]) -> str:

@@ -262,7 +262,7 @@ class Runner:
                 remarks += [each.text for each in caveats] + [describe_pace(last.pace) if last.pace else ""]
             remarks += [*run.remarks, *conclusions.appended_files(traces)]
             said = " ".join(remarks)
-            remarks += [each for each in conclusions.unavailable(last) if each[1:-1] not in said]
+            remarks += [each for each in conclusions.unavailable(run.attempts) if each[1:-1] not in said]
             run.remarks[:] = filter(None, dict.fromkeys(remarks))
         self._recorder.save()
 

@@ -40,7 +40,7 @@ class Reports:
             self.applied(OFFLOAD, say)
 
     def cannot_spill(self, why: str) -> None:
-        events.send(Unavailable(feature="Going on in the computer's main memory", text=why))
+        events.send(Unavailable(feature="Spilling into the computer's main memory", text=why))
 
     def applied(self, rung: str, say: str, fidelity: str = "exact") -> None:
         """`say` is a sentence for the summary, and replaces the one before."""
