@@ -8,8 +8,6 @@ from typing import Any, Dict, Mapping, Sequence, Tuple
 
 Edits = Sequence[Mapping[str, Any]]
 
-_lowered = False
-
 
 def site_of(loader: Mapping[str, Any]) -> Tuple[Any, ...]:
     """The call, whether it shuffles, and the file's name, line and mark of each caller."""
@@ -44,15 +42,14 @@ def _is_for(edit: Mapping[str, Any], program: str) -> bool:
     )
 
 
-def parsed_changes(edits: Edits, program: str, values: Mapping[str, Any]) -> Dict[str, Any]:
-    global _lowered
+def parsed_changes(edits: Edits, program: str, values: Mapping[str, Any], lowered: bool) -> Dict[str, Any]:
+    """`lowered` says that an earlier parser of this process has had a value changed."""
     ours = [edit for edit in edits if "site" not in edit and edit["program"] == program]
     changes: Dict[str, Any] = {}
     for edit in sorted(ours, key=lambda edit: edit["follows"]):
         old = changes.get(edit["name"], values.get(edit["name"]))
         # More accumulation is right only in a run whose batch was made smaller.
-        may = _lowered or not edit["follows"] or all(each["follows"] for each in ours)
+        may = lowered or changes or not edit["follows"] or all(each["follows"] for each in ours)
         if may and type(old) in (int, str) and str(old) == edit["old"]:
             changes[edit["name"]] = int(edit["new"]) if type(old) is int else edit["new"]
-            _lowered = True
     return changes

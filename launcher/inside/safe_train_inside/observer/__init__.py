@@ -11,4 +11,4 @@ def install(job_config: JobConfig) -> None:
     cards.install(job_config.visible or None)
     process.End().install()
     children.install()
-    given.install(job_config.given)
+    given.Values(job_config.given).install()

@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import sys
 
 from .. import events
 from ..imports import after_import
@@ -11,49 +10,49 @@ from . import sources
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Mapping, Sequence
+    from typing import Any, Dict, Mapping, Sequence
 
 _PARSERS = ("argparse", "jsonargparse", "absl.flags", "click.core", "IPython.core.interactiveshell")
 _LOADERS = ("torch.utils.data.dataloader", "tensorflow", "keras", "tf_keras", "tensorflow.python.keras")
-_MOST_NOTES = 200
-_MOST_WORDS = 200
-
-given = Given(values={}, described={}, loaders=[])
-_count = 0
+_MOST_REPORTS = 200
 
 
-def install(edits: "Sequence[Mapping[str, Any]]") -> None:
-    def watch(name: str, part: str) -> None:
+class Values:
+    """What this process has been given so far. `edits` are what a rung changes of it."""
+
+    def __init__(self, edits: "Sequence[Mapping[str, Any]]") -> None:
+        self.edits, self.given = edits, Given(values={}, described={}, loaders=[], folder=os.getcwd())
+        self.has_changed_a_flag = False
+        self.open_parsers = 0
+        self.helps: Dict[str, Any] = {}  # of argparse's flags, by name
+        self._reports = 0
+
+    def install(self) -> None:
+        for part, names in (("parsers", _PARSERS), ("loaders", _LOADERS)):
+            for name in names:
+                self._watch(name, part)
+        atexit.register(self._at_exit)
+
+    def program(self) -> str:
+        if not sources.program():
+            sources.report()
+        return sources.program()
+
+    def report(self) -> None:
+        if not self._reports:  # a script may go on to change them
+            self.given.arguments = sources.arguments()
+        self._reports += 1
+        if self._reports <= _MOST_REPORTS:
+            self.given.program = self.program()
+            events.send(self.given)
+
+    def _watch(self, name: str, part: str) -> None:
         def hook(module: "Any") -> None:
-            __import__(f"{__package__}.{part}", fromlist=["hook"]).hook(name, module, edits)
+            __import__(f"{__package__}.{part}", fromlist=["hook"]).hook(name, module, self)
 
         after_import(name, hook, last=True)  # so that an adapter sees the batch that we set
 
-    for name in _PARSERS:
-        watch(name, "parsers")
-    for name in _LOADERS:
-        watch(name, "loaders")
-    given.folder = os.getcwd()
-    atexit.register(_at_exit)
-
-
-def program() -> str:
-    if not sources.program():
-        sources.report()
-    return sources.program()
-
-
-def report() -> None:
-    global _count
-    if not _count:  # a script may go on to change them
-        given.arguments = [str(word) for word in getattr(sys, "argv", [])[1:_MOST_WORDS]]
-    _count += 1
-    if _count <= _MOST_NOTES:
-        given.program = program()
-        events.send(given)
-
-
-def _at_exit() -> None:
-    with events.tolerated("safe-train could not note the job's arguments"):
-        if not _count:
-            report()
+    def _at_exit(self) -> None:
+        with events.tolerated("safe-train could not note the job's arguments"):
+            if not self._reports:
+                self.report()

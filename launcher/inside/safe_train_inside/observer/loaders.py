@@ -7,14 +7,12 @@ import zlib
 
 from .. import events
 from ..patching import patch
-from .given import given, program, report
+from .given import Values
 from .sources import is_project
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Dict, List, Mapping, Sequence
-
-    Edits = Sequence[Mapping[str, Any]]
+    from typing import Any, Dict, List
 
 _MOST_LOADERS = 30
 _MOST_FRAMES = 3
@@ -30,23 +28,22 @@ _POSITIONS = {
     "padded_batch": {"batch_size": 1},
 }
 _PLUMBING = ("safe_train_inside", "torch.", "tensorflow.", "keras.", "tf_keras.")
-_loaders: "List[Dict[str, Any]]" = []
 
 
-def hook(name: str, module: "Any", edits: "Edits") -> None:
+def hook(name: str, module: "Any", seen: Values) -> None:
     if name.startswith("torch"):
         for call in ("DataLoader", "BatchSampler"):
-            _watch(getattr(module, call), "__init__", call, edits)
+            _watch(getattr(module, call), "__init__", call, seen)
     elif name.endswith("keras"):
         for call in ("fit", "evaluate", "predict") if "Model" in vars(module) else ():
-            _watch(module.Model, call, call, edits)
+            _watch(module.Model, call, call, seen)
     elif hasattr(module, "data"):
         base = [kind for kind in module.data.Dataset.__mro__ if "batch" in vars(kind)][-1]
         for call in ("batch", "padded_batch"):
-            _watch(base, call, call, edits)
+            _watch(base, call, call, seen)
 
 
-def _watch(owner: "Any", method: str, call: str, edits: "Edits") -> None:
+def _watch(owner: "Any", method: str, call: str, seen: Values) -> None:
     positions = _POSITIONS[call]
 
     def wrap(original: "Any") -> "Any":
@@ -54,7 +51,7 @@ def _watch(owner: "Any", method: str, call: str, edits: "Edits") -> None:
         def watched(*args: "Any", **options: "Any") -> "Any":
             with events.tolerated(f"safe-train could not read a call of {call}"):
                 named = dict(options, **{key: args[at] for key, at in positions.items() if at < len(args)})
-                for key, value in _see(call, named, sys._getframe(1), edits).items():
+                for key, value in _see(call, named, sys._getframe(1), seen).items():
                     if key in named and key not in options:
                         args = (*args[: positions[key]], value, *args[positions[key] + 1 :])
                     else:
@@ -68,7 +65,7 @@ def _watch(owner: "Any", method: str, call: str, edits: "Edits") -> None:
     patch(owner, method, wrap, __name__)
 
 
-def _see(call: str, named: "Dict[str, Any]", frame: "Any", edits: "Edits") -> "Dict[str, int]":
+def _see(call: str, named: "Dict[str, Any]", frame: "Any", seen: Values) -> "Dict[str, int]":
     """Returns the arguments to change."""
     sizes = {name: size for name, size in _sizes(call, named).items() if size}
     callers = _callers(frame) if sizes or call == "fit" else []
@@ -81,18 +78,18 @@ def _see(call: str, named: "Dict[str, Any]", frame: "Any", edits: "Edits") -> "D
     marks = [_mark(each.f_code) for each in callers]
     loader = {"call": call, "frames": frames, "marks": marks, "shuffles": shuffles, "sizes": sizes}
     changes = {}
-    if edits:
+    if seen.edits:
         from ..edits.given import loader_changes
 
-        changes = loader_changes(edits, program(), loader)
+        changes = loader_changes(seen.edits, seen.program(), loader)
         sizes.update(changes)
     # The latest fit is the one that fails, so it stands last.
-    earlier = [each for each in _loaders if each["call"] == call][-1:] if call == "fit" else _loaders
+    known = seen.given.loaders
+    earlier = [each for each in known if each["call"] == call][-1:] if call == "fit" else known
     if loader not in earlier:
-        others = [each for each in _loaders if each != loader]
-        _loaders[:] = [*others[: _MOST_LOADERS - 1], loader]
-        given.loaders = _loaders
-        report()
+        others = [each for each in known if each != loader]
+        seen.given.loaders = [*others[: _MOST_LOADERS - 1], loader]
+        seen.report()
     return changes
 
 

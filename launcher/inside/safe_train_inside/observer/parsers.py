@@ -5,43 +5,42 @@ import re
 
 from .. import events
 from ..patching import around, patch
-from .given import given, program, report
+from .given import Values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, Mapping, Sequence, Tuple
+    from typing import Any, Callable, Dict, Tuple
 
-    Edits = Sequence[Mapping[str, Any]]
     # The values by name, the help of each name, and the way to set one.
     View = Tuple[Dict[str, Any], Dict[str, Any], Callable[[str, Any], Any]]
 
 _MOST_VALUES = 200
 _ASSIGNMENT = r"(?m)^(\w+)( *= *)(\d{1,9})(?= *(?:#.*)?$)"
-_depth = 0
-_helps: "Dict[str, Any]" = {}  # of argparse's flags, by name
 
 
-def hook(name: str, module: "Any", edits: "Edits") -> None:
+def hook(name: str, module: "Any", seen: Values) -> None:
     if name == "argparse":
-        around(module.Action, "__init__", _note_help, __name__)
-        _after(module.ArgumentParser, "parse_known_args", _argparse, edits)
+        _hook_argparse(module, seen)
     elif name == "jsonargparse":
-        _after(module.ArgumentParser, "parse_args", _jsonargparse, edits)
+        _after(module.ArgumentParser, "parse_args", _jsonargparse, seen)
     elif name == "absl.flags":
-        _after(module.FlagValues, "__call__", _absl, edits)
+        _after(module.FlagValues, "__call__", _absl, seen)
     elif name == "click.core":
-        _after(module.Command, "make_context", _click, edits)
+        _after(module.Command, "make_context", _click, seen)
     elif hasattr(module.InteractiveShell, "transform_cell"):
-        patch(module.InteractiveShell, "transform_cell", lambda old: _reading_cells(old, edits), __name__)
+        patch(module.InteractiveShell, "transform_cell", lambda old: _reading_cells(old, seen), __name__)
 
 
-def _note_help(original: "Any", action: "Any", *args: "Any", **options: "Any") -> None:
-    original(action, *args, **options)
-    _helps[str(options.get("dest"))] = options.get("help")
+def _hook_argparse(module: "Any", seen: Values) -> None:
+    def note_help(original: "Any", *args: "Any", **options: "Any") -> None:
+        original(*args, **options)
+        seen.helps[str(options.get("dest"))] = options.get("help")
 
+    def view(_: "Any", result: "Any") -> "View":
+        return dict(getattr(result[0], "__dict__", {})), seen.helps, functools.partial(setattr, result[0])
 
-def _argparse(_: "Any", result: "Any") -> "View":
-    return dict(getattr(result[0], "__dict__", {})), _helps, functools.partial(setattr, result[0])
+    around(module.Action, "__init__", note_help, __name__)
+    _after(module.ArgumentParser, "parse_known_args", view, seen)
 
 
 def _jsonargparse(_: "Any", result: "Any") -> "View":
@@ -65,19 +64,18 @@ def _click(command: "Any", context: "Any") -> "View":
     return dict(context.params), about, context.params.__setitem__
 
 
-def _after(owner: "Any", method: str, view: "Callable[[Any, Any], View]", edits: "Edits") -> None:
+def _after(owner: "Any", method: str, view: "Callable[[Any, Any], View]", seen: Values) -> None:
     def wrap(original: "Any") -> "Any":
         @functools.wraps(original)
         def parse(self: "Any", *args: "Any", **options: "Any") -> "Any":
-            global _depth
-            _depth += 1
+            seen.open_parsers += 1
             try:
                 result = original(self, *args, **options)
             finally:
-                _depth -= 1
-            if not _depth:  # a subcommand's values come again with the whole
+                seen.open_parsers -= 1
+            if not seen.open_parsers:  # a subcommand's values come again with the whole
                 with events.tolerated("safe-train could not read the job's arguments"):
-                    _take(view(self, result), edits)
+                    _take(view(self, result), seen)
             return result
 
         return parse
@@ -85,15 +83,15 @@ def _after(owner: "Any", method: str, view: "Callable[[Any, Any], View]", edits:
     patch(owner, method, wrap, __name__)
 
 
-def _reading_cells(original: "Any", edits: "Edits") -> "Any":
+def _reading_cells(original: "Any", seen: Values) -> "Any":
     @functools.wraps(original)
     def transform_cell(*args: "Any", **options: "Any") -> "Any":
         cell = original(*args, **options)
         with events.tolerated("safe-train could not read a notebook's cell"):
-            given.notebook = True
+            seen.given.notebook = True
             old = {name: int(digits) for name, _, digits in re.findall(_ASSIGNMENT, cell)}
             new: Dict[str, Any] = {}
-            _take((dict(old), {}, new.__setitem__), edits)
+            _take((dict(old), {}, new.__setitem__), seen)
 
             def assignment(found: "Any") -> str:
                 changes = found.group(1) in new and int(found.group(3)) == old[found.group(1)]
@@ -105,14 +103,15 @@ def _reading_cells(original: "Any", edits: "Edits") -> "Any":
     return transform_cell
 
 
-def _take(view: "View", edits: "Edits") -> None:
-    values, about, assign = view
-    if edits:
+def _take(view: "View", seen: Values) -> None:
+    (values, about, assign), given = view, seen.given
+    if seen.edits:
         from ..edits.given import parsed_changes
 
-        for name, value in parsed_changes(edits, program(), values).items():
+        changes = parsed_changes(seen.edits, seen.program(), values, seen.has_changed_a_flag)
+        for name, value in changes.items():
             assign(name, value)
-            values[name] = value
+            values[name], seen.has_changed_a_flag = value, True
     counts = dict(
         given.values, **{name: int(value) for name, value in values.items() if _is_count(name, value)}
     )
@@ -120,7 +119,7 @@ def _take(view: "View", edits: "Edits") -> None:
     if counts != given.values:
         helps = {name: str(about[name])[:100] for name in counts if "batch" in str(about.get(name)).lower()}
         given.values, given.described = counts, dict(given.described, **helps)
-        report()
+        seen.report()
 
 
 def _is_count(name: str, value: "Any") -> bool:
