@@ -147,6 +147,14 @@ def test_the_cards_that_a_script_needs(lab, source, typed, gpus):
     assert (plan.gpus, bool(plan.gpus_reason)) == (gpus, gpus != 1)
 
 
+HYDRA = "import hydra\n@hydra.main(config_path='.', config_name='a')\ndef main(): pass"
+
+
+@pytest.mark.parametrize("source", ["open('a.yaml')", HYDRA, "parser.add_argument('--num-gpus', default=4)"])
+def test_a_count_of_cards_is_read_where_observing_would_come_too_late(lab, source):
+    assert plan_of(lab, {"train.py": source, "a.yaml": "num_gpus: 4"}).gpus == 4
+
+
 def test_a_batch_that_is_split_stays_divisible_by_the_cards(lab):
     lab.cards("4096", "4096", "4096")
     source = """
