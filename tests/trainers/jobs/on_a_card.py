@@ -14,13 +14,18 @@ def language_model(batch, held_out):
     def rows(count):
         return [{"input_ids": row, "labels": row} for row in torch.randint(4000, (count, 256))]
 
+    def score(seen):
+        predictions.append(torch.from_numpy(seen.predictions))
+        return {}
+
+    predictions = []
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=4000, attention_dropout=0.1, **sizes))
     batches = {"per_device_train_batch_size": batch, "per_device_eval_batch_size": 1}
-    settings = TrainingArguments("out", max_steps=4, save_strategy="no", disable_tqdm=True, **batches)
-    trainer = Trainer(model, settings, train_dataset=rows(4 * batch))
-    trainer.train()
-    return [*model.parameters(), torch.from_numpy(trainer.predict(rows(held_out)).predictions)]
+    steps = {"max_steps": 4, "eval_strategy": "steps", "eval_steps": 3, "save_strategy": "no"}
+    settings = TrainingArguments("out", disable_tqdm=True, **batches, **steps)
+    Trainer(model, settings, None, rows(4 * batch), rows(held_out), compute_metrics=score).train()
+    return [*model.parameters(), *predictions]
 
 
 class Awkward(pl.LightningModule):

@@ -27,7 +27,7 @@ _MEMORY = re.compile(
 _CARRIERS = {
     *("IPython", "ipykernel", "tornado", "traitlets", "zmq", "debugpy", "_pydevd_bundle", "marimo"),
     *("joblib", "ray", "submitit", "wandb", "sacred", "hydra", "absl", "click", "typer", "fire"),
-    *("torch", "tensorflow", "keras", "tf_keras", "jax", "_pytest", "pluggy"),
+    *("torch", "tensorflow", "keras", "tf_keras", "jax", "transformers", "_pytest", "pluggy"),
     __name__.partition(".")[0],
 }
 
