@@ -34,6 +34,7 @@ def test_a_healthy_job_gives_its_bare_result_and_what_is_declined_is_said(lab, e
     assert (result.code, result.each("kind")) == (0, ["none"]), result.err[-5000:]
     assert json.loads((lab.folder / "same.json").read_text()) == dict.fromkeys(names, True)
     assert result.record["fidelity"] == "exact"
-    said = " ".join(each["text"] for each in result.each("notes")[0] if each["topic"] == "unavailable")
+    said = " ".join(result.record["remarks"])
+    assert "is not available" in result.err or not said
     silent = {name for name in names if f"`{name.partition(':')[2]}" not in said}
     assert not {LISTED[name] for name in silent} - QUIET, said
