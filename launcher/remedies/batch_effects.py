@@ -1,6 +1,7 @@
 """What a smaller batch really did: to the failure, and to the experiment."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -99,7 +100,7 @@ def _same_allocation(attempts: Sequence[Attempt]) -> str:
 def failing_line(attempt: Attempt) -> str:
     """The innermost line of the project's own code."""
     frames = [frame for death in attempt.events(Died)[:1] for frame in death.frames]
-    own = [frame for frame in frames if "-packages" not in frame[0] and "safe_train_inside" not in frame[0]]
+    own = [frame for frame in frames if not re.search("-packages|safe_train_inside|^<", frame[0])]
     return f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else ""
 
 

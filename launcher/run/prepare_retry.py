@@ -58,7 +58,7 @@ class RetryPreparation:
         results = standing_for(path for path, each in traces.written.items() if each.step)
         results |= set(filter(is_checkpoint, seen))
         results |= changes.written - seen if self._is_blind(attempts[-1]) else set()
-        return Start(changes, traces, results, *self._resumption())
+        return Start(changes, traces, results, locate(job).shell or "", *self._resumption())
 
     def checkpoint_is_to_blame(self, attempt: Attempt) -> bool:
         """A resumed attempt that died while loading gets one more try, from the checkpoint before."""

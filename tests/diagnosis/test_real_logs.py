@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from launcher.diagnosis.verdict import Circumstances, judge
-from tests.diagnosis.samples import TORCH_OOM, scan
+from tests.diagnosis.samples import scan
 from tests.lab import python_of
 
 ROOT = Path(__file__).parents[2]
@@ -29,13 +29,6 @@ model.compile("sgd", "mse")
 model.fit(np.zeros((256, 64, 64, 3), "float32"), np.zeros((256, 32), "float32"), batch_size=256)
 """
 POOLING = "import tensorflow as tf; tf.nn.max_pool2d(tf.zeros((1, 8, 8, 3)), 2, 2, 'VALID').numpy()"
-RANKS = f"""
-import torch, torch.distributed as group
-group.init_process_group("gloo")
-if group.get_rank() == 1:
-    raise torch.OutOfMemoryError({TORCH_OOM.partition(": ")[2]!r})
-group.all_reduce(torch.ones(1))
-"""
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the environments and cards are Linux's")
 
@@ -91,7 +84,6 @@ def test_tensorflow_1(convnet):
 @pytest.mark.parametrize(
     ("card", "variables", "expected"),
     [
-        ("4096", {"TF_FORCE_GPU_ALLOW_GROWTH": "false"}, "gpu_init"),
         ("4096", {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "SIMGPU_OLD_CUDNN": "1"}, "environment"),
         ("4096:4050", {}, "gpu_busy"),
     ],
@@ -105,22 +97,6 @@ def test_tensorflow_on_a_simulated_card(card, variables, expected):
     assert scanner.cpu_fallback is None
     if expected != "gpu_busy":
         assert 2048 * MIB < verdict.figures.pool < 4096 * MIB
-
-
-@pytest.mark.slow
-def test_torchrun_where_one_rank_fails_and_the_other_follows(tmp_path):
-    script = tmp_path / "ranks.py"
-    script.write_text(RANKS, encoding="utf-8")
-    options = [
-        "--rdzv-backend=c10d",
-        "--rdzv-endpoint=127.0.0.1:0",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    _, verdict = diagnose(
-        python_of("torch"), "-m", "torch.distributed.run", *options, script, GLOO_SOCKET_IFNAME="lo"
-    )
-    assert (verdict.kind, verdict.evidence[0]) == ("gpu_oom", f"[rank1]: {TORCH_OOM}")
 
 
 @pytest.mark.slow

@@ -70,7 +70,7 @@ def test_a_run_that_was_given_up(lab):
 
 
 def test_a_bug_of_the_script(lab):
-    lab.write("net.py", "{}['loss']")
+    lab.write("net.py", "exec(\"{}['loss']\")")  # the line is the job's own, and not the one in the string
     result = lab.run("--", *lab.job("import net"), "--batch-size", 64)
     assert (result.code, result.each("kind")) == (1, ["other"])
     assert result.summary == [

@@ -113,6 +113,7 @@ RESTARTS = {
     "echo 1 >> rows.csv; cat rows.csv": (OLD, "The job read rows.csv"),
     "test -e done || : > done": (OLD, "an earlier attempt had left done"),
     "test -e fold-1 || echo 0.9 > fold-1": (OLD, "an earlier attempt had left fold-1"),
+    "grep -qs done 1.log || echo done > 1.log": (OLD, "The job read 1.log"),
     "echo 1 > last.pt; cat last.pt; echo 1 >> rows.csv; touch train.log": (OLD, ""),
 }
 

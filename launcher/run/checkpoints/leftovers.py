@@ -16,6 +16,7 @@ from launcher.system.file_reads import MOST_WATCHED, READ, WRITE, FirstUse
 
 # People and trackers read these while the job runs, and no training does.
 _LOGS = re.compile(r"\.(log|out|err|ipynb|lock|swp)$|tfevents|[/\\](wandb|mlruns)[/\\]|\.safe-train-")
+_SHELL_READS = re.compile(r"(?:\b(?:grep|tail|cat|awk|test)|\[) [^;|&\n]*(\.(?:log|out|err))\b")
 # A name that each start of a script makes anew: a time, or Lightning's count.
 _STAMPED = re.compile(r".*(\d{6}|\d\d[-_:]\d\d[-_:]\d\d|version_\d+)")
 _MOST_NAMED = 50
@@ -29,6 +30,7 @@ class Start:
     changes: Changes
     traces: Traces
     results: set[Path]  # the files that may stand for finished work
+    shell: str  # the text of the command's shell script, which may read its own logs
     checkpoint: str | None = None
     args: tuple[str, ...] = ()  # that resume from it
 
@@ -36,7 +38,9 @@ class Start:
     def watching(self, attempt: Attempt) -> Iterator[None]:
         """Enters in the attempt what it read of these files, and what else stands in the way of `exact`."""
         changes = self.changes
-        left = sorted(file for file in changes.written if file.exists() and not _LOGS.search(str(file)))
+        logs = _SHELL_READS.findall(self.shell)
+        left = sorted(file for file in changes.written if file.suffix in logs or not _LOGS.search(str(file)))
+        left = list(filter(Path.exists, left))
         before = {file: (size_of(file), _head(file)) for file in left[:MOST_WATCHED]}
         steps = {os.path.realpath(path): each.step for path, each in self.traces.written.items()}
         gone = [path for path in changes.gone if not os.path.lexists(path) and not _LOGS.search(str(path))]
