@@ -64,14 +64,10 @@ def elapsed(span: Attempt | Run) -> str:
 def summary(run: Run, folder: str | None) -> str:
     """At most eight lines. The remarks come most urgent first, and `show` has those that are left out."""
     attempts, tail = run.attempts, []
-    failure = next(
-        (
-            each
-            for each in reversed(attempts)
-            if each.kind not in (None, Kind.NONE) and each.ended_by != "slow"
-        ),
-        None,
-    )
+    failures = [each for each in attempts if each.kind not in (None, Kind.NONE) and each.ended_by != "slow"]
+    if run.status == "succeeded":  # what it was rescued from, and not a retry's false start
+        failures = [each for each in failures if each.kind and each.kind.retryable] or failures
+    failure = failures[-1] if failures else None
     if run.status == "succeeded":
         knobs = attempts[-1].position.knobs
         changed = {

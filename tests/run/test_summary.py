@@ -134,3 +134,13 @@ def test_a_remedy_that_several_processes_report_is_told_once(lab):
             send("Applied", remedy="recompute", fidelity=fidelity, say="Rank %s." % os.environ["RANK"])
     """)
     assert lab.run("--", *job).record["remarks"] == ["Rank 1."]
+
+
+def test_a_finished_run_names_the_lack_of_memory_and_not_a_false_start(lab):
+    job = lab.job("""
+        os.mkdir("out"), open("out/model.pt", "w")
+        ATTEMPT > 1 or __import__("net")
+    """)
+    result = lab.run("--", *job, "--batch-size", 2)
+    assert result.each("kind") == ["gpu_oom", "other", "none"]
+    assert result.summary[1] == RAN_OUT.replace(" during training", "")
