@@ -5,11 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from launcher.inside.safe_train_inside.protocol import (
-    Died,
-    Given,
-    Training,
-)
+from launcher.inside.safe_train_inside.protocol import Died, Given, Training
 from launcher.model.fidelity import CHANGED, EQUIVALENT, UNVERIFIED, Caveat
 from launcher.model.job import Knob, Plan
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, Value

@@ -2,9 +2,7 @@
 
 from math import lcm
 
-from launcher.inside.safe_train_inside.protocol import (
-    Training,
-)
+from launcher.inside.safe_train_inside.protocol import Training
 from launcher.model.failure import Figures, Kind
 from launcher.model.fidelity import CHANGED, EQUIVALENT, UNVERIFIED, Caveat
 from launcher.model.job import Knob, Plan

@@ -1,8 +1,6 @@
 """Smaller images."""
 
-from launcher.inside.safe_train_inside.protocol import (
-    Training,
-)
+from launcher.inside.safe_train_inside.protocol import Training
 from launcher.model.failure import Figures
 from launcher.model.fidelity import CHANGED, Caveat
 from launcher.model.job import Plan

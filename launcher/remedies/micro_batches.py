@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from launcher.inside.safe_train_inside.protocol import (
-    Applied,
-)
+from launcher.inside.safe_train_inside.protocol import Applied
 from launcher.model.failure import Figures, Kind
 from launcher.model.job import Plan
 from launcher.model.ladder import BATCH_SIZE, Change, Value
