@@ -1,4 +1,4 @@
-"""Trainings for a card of 100 MiB. Each runs in a fork, and prints its peak in MiB and its results' digest."""
+"""Trainings for a card of 100 MiB. Each runs in a fork, and prints its peak in MiB and a digest."""
 
 import hashlib
 import multiprocessing
