@@ -37,6 +37,7 @@ class Native:
 
     def __init__(self, torch: Any, ask: Callable[[Question], bool]) -> None:
         self.state, self.obstacle = State(), ""
+        self._library: Any = None
         self._ask = _Ask(lambda question: ask(question.contents))
         allocator = os.path.join(os.path.dirname(torch.__file__), "lib", "libc10_cuda.so")
         if sys.platform != "linux" or not torch.version.cuda:
