@@ -16,7 +16,7 @@ from tests.keras.reports import reports
 from tests.lab import BOUNDED_CPU
 
 JOBS = int(os.environ.get("KERAS_JOBS", "4"))
-JOBS_IN_A_PROCESS = 15
+JOBS_IN_A_PROCESS = 8
 PROCESSES = 4  # they mostly sleep, since TensorFlow waits 10 s at each failure
 
 

@@ -26,11 +26,10 @@ EXACT = {
     },
     "tf.keras-2": {
         "vae": RECOMPUTE,
-        "late_long_batch_after_a_changed_value": RECOMPUTE,
         "hand_written_loop": RECOMPUTE,
         "mirrored_with_batch_norm": RECOMPUTE,
-        "evaluate_and_predict": PIECES,
         "predictions_that_fill_the_card": PIECES,
+        "evaluate_and_predict": PIECES,
     },
 }
 INEXACT = {

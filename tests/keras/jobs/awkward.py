@@ -140,7 +140,7 @@ def job(parts):
     model = keras.Sequential([*stack, layers.Dense(1)])
     model.compile(keras.optimizers.SGD(0.02, 0.9), lambda y, p: LOSSES[parts["loss"]](y, p, late))
 
-    def after(step, *_):
+    def after(step, logs=None):
         os.rename(f"step-{step}", f"step-{step + 1}")
         late.assign(1.0)
         for layer in middle:
@@ -167,19 +167,20 @@ def job(parts):
 
 def limited(parts, needed):
     used = tf.config.experimental.get_memory_info("CPU:0")["current"] / 2**20
-    ballast = tf.ones([int((POOL - used - parts["share"] * needed) * FLOATS_IN_A_MEGABYTE)])
+    # In pieces, since the allocator would give a single large tensor the rest of the pool too.
+    ballast = [tf.ones([FLOATS_IN_A_MEGABYTE]) for _ in range(int(POOL - used - parts["share"] * needed))]
     try:
         return measured(lambda: job(parts))
     except Exception as error:
-        if "OOM when" not in str(error):
-            raise
-        return None  # the launcher would start it again
+        failure = str(error)
     finally:
         del ballast
+    assert "OOM when" in failure, failure  # in the handler, these words would keep the rescue away
+    return None  # the launcher would start it again
 
 
 POOL = int(os.environ["TF_CPU_BFC_MEM_LIMIT_IN_MB"])
-tf.ones([(POOL - 4) * FLOATS_IN_A_MEGABYTE])  # the pool is then one region, and the ballast fits into it
+tf.ones([(POOL - 4) * FLOATS_IN_A_MEGABYTE])  # the pool is then one region
 jobs = {seed: parts_of(int(seed)) for seed in sys.argv[1:]}
 bare = {seed: measured(lambda parts=parts: job(parts)) for seed, parts in jobs.items()}
 sent, job_config = events_sent(), JobConfig(watch=True, in_place=[["inference_slices", True]])

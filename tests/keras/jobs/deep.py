@@ -73,8 +73,7 @@ def subclassed_with_added_losses():
 @case
 def unknown_lengths():
     specs = (tf.TensorSpec((None, None, *SHAPE[1:])), tf.TensorSpec((None, 1)))
-    data = tf.data.Dataset.from_generator(lambda: [(X[:ROWS], Y[:ROWS])], output_signature=specs)
-    return fitted(compiled(tower(4, shape=(None, *SHAPE[1:]))), data, steps_per_epoch=1)
+    return looped(tower(4, shape=(None, *SHAPE[1:])), ROWS, tf.function(input_signature=specs))
 
 
 @case

@@ -13,7 +13,6 @@ import numpy as np
 import tensorflow as tf
 from measuring import distance, events_sent, measured
 from networks import (
-    IS_3,
     SHAPE,
     Gan,
     Vae,
@@ -52,12 +51,12 @@ class Calls(keras.callbacks.Callback):
         self.seen.append(logs["loss"])
 
 
-def with_a_long_batch(model, **options):
+def with_a_long_batch(model, rows=16, **options):
     """It is the second of the third epoch."""
 
     def batches():
         for step in range(12):
-            yield np.tile(X[step : step + 16], (1, 4 if step == 7 else 1, 1, 1)), Y[step : step + 16]
+            yield np.tile(X[step : step + rows], (1, 4 if step == 7 else 1, 1, 1)), Y[step : step + rows]
 
     specs = (tf.TensorSpec((None, None, *SHAPE[1:])), tf.TensorSpec((None, 1)))
     data = tf.data.Dataset.from_generator(batches, output_signature=specs)
@@ -144,18 +143,19 @@ def late_long_batch_after_a_changed_value():
         def call(self, x):
             return x * self.factor
 
-    inner = tower(4 if IS_3 else 6, shape=(None, *SHAPE[1:]))
+    inner = tower(10, shape=(None, *SHAPE[1:]))
     model = keras.Model(inner.input, Scale()(inner.output))
     calls = Calls(lambda epoch: setattr(Scale, "factor", float(epoch < 2)))
-    return with_a_long_batch(compiled(model), callbacks=[calls]), calls.seen
+    return with_a_long_batch(compiled(model), 8, callbacks=[calls]), calls.seen
 
 
 @case
 def late_with_no_warning():
     model, ballast = compiled(tower(norm=False)), []
-    for step in range(4):
-        ballast.extend(tf.ones((2**18,)) for _ in range(16 * (step == 3)))
-        model.train_on_batch(X[:32], Y[:32])
+    step = tf.function(model.train_step)
+    for count in (0, 0, 0, 16):
+        ballast.extend(tf.ones((2**18,)) for _ in range(count))
+        step((X[:32], Y[:32]))
     ballast.clear()
     return model.get_weights()
 

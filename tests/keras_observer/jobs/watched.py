@@ -54,9 +54,10 @@ def arrays():
 @case(not V1)
 def dataset_and_schedule():
     rate = keras.optimizers.schedules.ExponentialDecay(0.02, 2, 0.5)
-    model = compiled(layers.Dropout(0.0), optimizer=keras.optimizers.SGD(rate), steps_per_execution=3)
+    model = compiled(layers.Dropout(0.0), optimizer=keras.optimizers.SGD(rate))
     data = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(24).batch(6).prefetch(1)
     model.fit(data, epochs=3, initial_epoch=1, verbose=0)
+    model.compile(model.optimizer, "mse", steps_per_execution=3)
     model.fit(data, epochs=1, verbose=0)
     return model.get_weights()
 
@@ -85,7 +86,7 @@ def seeded_noise_and_a_short_batch():
 
 @case()
 def lazy_data():
-    """Each look at it changes what it gives next."""
+    """Asking for its shape could load it all."""
 
     class Lazy(keras.utils.Sequence):
         looks = 0
@@ -94,15 +95,14 @@ def lazy_data():
             return 2
 
         def __getitem__(self, index):
-            Lazy.looks += 1
             return X[:6], Y[:6]
 
         @property
         def shape(self):
-            Lazy.looks += 100
+            Lazy.looks += 1
             raise AttributeError
 
-    compiled().fit(Lazy(), shuffle=False, verbose=0, **({} if hasattr(keras, "ops") else {"workers": 0}))
+    compiled().fit(Lazy(), shuffle=False, verbose=0)
     return Lazy.looks
 
 

@@ -211,14 +211,16 @@ class _Traits:
             kinds = " ".join(kind.__name__ for kind in type(layer).__mro__ if self._keras.owns(kind))
             otherwise = False if self._keras.is_plain(layer) else None  # the job's own code may do anything
             self._statistics.add(("BatchNormalization" in kinds and bool(layer.trainable)) or otherwise)
-            self._random.add("Rand" in kinds or _has_noise(layer, kinds) or otherwise)
+            self._random.add(_draws(layer, kinds) or otherwise)
         training.batch_statistics, training.random_layers = (
             True if True in each else None if None in each else False
             for each in (self._statistics, self._random)
         )
 
 
-def _has_noise(layer: Any, kinds: str) -> bool:
+def _draws(layer: Any, kinds: str) -> bool:
+    if any(kind.startswith("Rand") for kind in kinds.split()):
+        return True
     rates = [value for name, value in vars(layer).items() if name.lstrip("_") in _NOISE]
     may_have = any(word in kinds for word in ("Dropout", "Noise", "Attention", "Cell"))
     return may_have and any(isinstance(each, numbers.Real) and float(each) > 0 for each in rates)

@@ -32,7 +32,8 @@ class Node:
     def __init__(self, op: Any, inputs: List[Value], device: str) -> None:
         self.op, self.type, self.inputs, self.device = op, op.type, inputs, op.device or device
         self.outputs = [Value(each, self) for each in op.outputs]
-        if self.type in ("Reshape", "MatMul") and self.outputs[0].shape is None:
+        keeps_rows = self.type == "Reshape" or (self.type == "MatMul" and not op.get_attr("transpose_a"))
+        if keeps_rows and self.outputs[0].shape is None:
             # Tensordot folds several axes into one of unknown length, for which the guess is far too small.
             self.outputs[0].bytes = max(self.outputs[0].bytes, inputs[0].bytes)
         self.attrs = {

@@ -23,9 +23,14 @@ class Recomputation:
         for at, node in enumerate(nodes):
             for value in node.inputs if node.type not in SHAPE_ONLY else ():
                 self._reads.get(value, []).append(at)
-        self._small = program.small_limit([value.bytes for value in self._made if _is_plain(value.node)])
+        backward: Set[Node] = set()  # many of its shapes are unknown, and a guess would outweigh the rest
+        for node in nodes:
+            if program.is_gradient(node) or any(each.node in backward for each in node.inputs):
+                backward.add(node)
+        forward = [value for value in self._made if _is_plain(value.node) and value.node not in backward]
+        self._small = program.small_limit([value.bytes for value in forward])
         drawn = program.only_drawn(nodes, self._small)
-        left = [v for v in self._made if v.bytes > self._small and _is_plain(v.node) and v.node not in drawn]
+        left = [value for value in forward if value.bytes > self._small and value.node not in drawn]
         self._dropped: Dict[Value, int] = {}  # each with the place from which it must be computed again
         most = 0
         for _ in range(_MOST_PASSES):
@@ -42,7 +47,7 @@ class Recomputation:
     def helps(self) -> bool:
         """Beside the inputs and the weights, which are held in any case."""
         read = {each for node in self._nodes for each in node.inputs}
-        held = sum(each.bytes for each in read if each not in self._made or each.node.type in program.READS)
+        held = sum(each.bytes for each in read if each not in self._made or not _is_plain(each.node))
         return sum(each.bytes for each in self._dropped) > _LEAST_SHARE * held
 
     def _peak(self, values: List[Value]) -> Tuple[int, int]:

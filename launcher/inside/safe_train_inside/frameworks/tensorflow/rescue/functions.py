@@ -82,7 +82,7 @@ class Functions:
     def _guarded(self, run: Run) -> Any:
         run.take_batch()
         with self._failures.held_back() as failures:
-            if run.is_likely_to_fail:
+            if run.is_likely_to_fail or self.free_outputs:
                 self._prepare(run)
             try:
                 result = run.go()
