@@ -70,7 +70,7 @@ class Native:
 
 def card_obstacle() -> str:
     """Why the job's first card cannot work on the host's memory. CUDA must have been started."""
-    if _attribute(_INTEGRATED):
+    if _attribute(_INTEGRATED) == 1:
         return "this card has no memory of its own"
     if not _attribute(_CONCURRENT_MANAGED_ACCESS):
         return (

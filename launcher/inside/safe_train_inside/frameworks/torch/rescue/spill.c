@@ -170,7 +170,7 @@ static int take(Request r, enum Place place) {
   if (place == CARD)
     code = r.properties ? real.create(r.result, r.bytes, r.properties, 0) : real.malloc(r.result, r.bytes);
   else if (spill.held[SPILLED] + spill.held[PARKED] + r.bytes > spill.limit ||
-           !attribute(CONCURRENT_MANAGED_ACCESS, r.card) || attribute(INTEGRATED, r.card))
+           !attribute(CONCURRENT_MANAGED_ACCESS, r.card) || attribute(INTEGRATED, r.card) == 1)
     code = NO_MEMORY;
   else
     code = r.properties ? host_page(r.result, r.bytes) : managed(r.result, r.bytes, r.card);
