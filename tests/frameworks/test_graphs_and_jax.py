@@ -54,7 +54,7 @@ def test_a_graph_that_would_gain_nothing_costs_no_attempt(lab):
     lab.ladder("ladder: [{recompute: true}]")
     result = lab.run("--", python_of("tf1"), lab.write("train.py", SESSION), "any-batch", env=SMALL_POOL)
     assert result.each("kind") == ["gpu_oom"]
-    assert "could compute little of this graph again" in result.err
+    assert "can compute little of this model a second time" in result.err
 
 
 @pytest.mark.slow
