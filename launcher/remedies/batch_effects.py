@@ -149,4 +149,5 @@ def _typed_examples(typed: Training, attempt: Attempt, plan: Plan) -> int:
 
 
 def _fall(before: int | None, seen: Training) -> str:
-    return f": each update saw {seen.examples} examples, not {before}" if before and seen.examples else ""
+    has_fallen = before and seen.examples and seen.examples != before  # only the first training is seen
+    return f": each update saw {seen.examples} examples, not {before}" if has_fallen else ""

@@ -76,7 +76,7 @@ class Attempter:
         launch = launch._replace(
             job_config=with_hooks(launch.job_config, setup, settings, self.recorder, larger_card)
         )
-        stage = Stage(paths.configs(number) if paths else None, files_read(run.attempts), run.remarks.append)
+        stage = Stage(paths.configs(number) if paths else None, files_read(run.attempts), self._tell)
         with staged(launch, stage) as launch:
             attempt = Attempt(
                 number=number,
@@ -119,6 +119,11 @@ class Attempter:
         else:
             attempt.phase = phase_of(attempt)
         return attempt
+
+    def _tell(self, remark: str) -> None:
+        """At once, since the summary may have no room for it."""
+        self.recorder.run.remarks.append(remark)
+        self.console.say(remark)
 
     def _run(
         self,

@@ -48,8 +48,8 @@ def test_tensorflows_figures_are_gathered_from_its_dump():
     ],
 )
 def test_other_frameworks_state_theirs_in_the_message(message, expected):
-    unallocated = 200 * MIB if "unallocated" in message else None
-    assert verdict(message).figures == Figures(*expected, in_keras=False, unallocated=unallocated)
+    unused = {"unallocated": 200 * MIB, "free": 100 * MIB} if "unallocated" in message else {}
+    assert verdict(message).figures == Figures(*expected, in_keras=False, **unused)
 
 
 def test_a_handled_ooms_figures_are_not_the_later_failures():

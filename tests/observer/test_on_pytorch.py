@@ -79,7 +79,8 @@ def test_a_script_that_reloads_its_own_checkpoint_is_changed_and_its_files_are_k
     assert set(copies) == {"state", "score.json"}
     assert json.loads(copies["score.json"].read_text()) == 32
     assert "The script loaded state, which an earlier attempt had saved" in result.err
-    assert "Several attempts added to rows.csv" in result.err
+    assert "Several attempts added to rows.csv" in lab.run("show").out
+    assert "2 examples, not 2" not in result.err
 
 
 def test_a_finished_training_is_never_redone_for_its_evaluation(lab):

@@ -32,6 +32,7 @@ def test_it_joins_the_settings_that_pytorch_reads(env, name, after):
 
 @pytest.mark.slow
 def test_it_counts_the_free_memory_and_outlasts_the_scripts_own_setting(lab):
+    lab.ladder("ladder: [{expandable_segments: true}]")
     _, script = lab.job(f"""
         import torch
         os.environ["{OLD}"] = "garbage_collection_threshold:0.9"
