@@ -14,7 +14,7 @@ from launcher.model.settings import Settings
 from launcher.remedies.micro_batches import slices
 from launcher.remedies.remedy import Review, Situation
 from launcher.settings.constants import LoaderArgument
-from launcher.units import MIB, format_size
+from launcher.units import MIB, count, format_size
 
 # PyTorch asks the card for blocks of this size on behalf of any small tensor.
 _SMALL_BLOCK = 20 * MIB
@@ -150,4 +150,4 @@ def _typed_examples(typed: Training, attempt: Attempt, plan: Plan) -> int:
 
 def _fall(before: int | None, seen: Training) -> str:
     has_fallen = before and seen.examples and seen.examples != before  # only the first training is seen
-    return f": each update saw {seen.examples} examples, not {before}" if has_fallen else ""
+    return f": each update saw {count(seen.examples or 0, 'example')}, not {before}" if has_fallen else ""

@@ -106,10 +106,11 @@ class Functions:
             run.copy_variables()
         if run.history.runs == 0 and any(name in self._job_config.settings for name in REMEDIES):
             with events.tolerated("safe-train could not apply the remedies to this step"):
-                self._start(Step(run, self._job_config.fidelity, self._declined))
+                self._start(Step(run, self._job_config.fidelity, self._declined), run)
 
-    def _start(self, step: Step) -> None:
-        if step.trains or progress.phase == "evaluation":
+    def _start(self, step: Step, run: Run) -> None:
+        takes_batch = run.rows or run.history.feeds
+        if step.trains or (takes_batch and progress.phase == "evaluation"):
             loop.Rescue(self._job_config, step.remedies()).start()
             for event in step.applied():
                 # A short last batch may have a function of its own, which is no news.

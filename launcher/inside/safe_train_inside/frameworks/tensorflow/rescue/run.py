@@ -9,6 +9,7 @@ from ..library import tf
 from . import batches, variables
 
 _FIRST_RUNS = 2  # the second is the first to hold the optimizer's state from its start
+_FIRST_RESCUED_RUNS = 30  # so near the limit, the chance order of its allocations can fail a step
 _HISTORY = "safe_train_history"
 
 Shapes = Tuple[int, ...]  # the lengths of every axis of every tensor in a batch
@@ -22,6 +23,10 @@ class Way:
         self.choice = variant.choice if variant else Choice()
         self.runs = 0
         self.largest: List[Shapes] = []
+
+    @property
+    def is_new(self) -> bool:
+        return self.runs < (_FIRST_RESCUED_RUNS if self.variant else _FIRST_RUNS)
 
     def has_managed(self, shapes: Shapes) -> bool:
         return any(_within(shapes, each) for each in self.largest)
@@ -62,7 +67,7 @@ class Run:
         self.history: History = vars(self.function)[_HISTORY]
         self.way = self.history.ways[-1]
         # Keeping a batch costs time, so it is done only where a failure is likely or a remedy needs it.
-        is_wanted = must_keep_batch or may_fail_late or self.way.runs < _FIRST_RUNS or self.way.variant
+        is_wanted = must_keep_batch or may_fail_late or self.way.is_new or self.way.variant
         feeds = self.history.feeds if is_wanted or any(each.varies for each in self.history.feeds) else []
         # For an iterator on another device TensorFlow would make another copy of the function.
         devices = [self._inputs[each.place].device for each in feeds]
@@ -84,9 +89,7 @@ class Run:
         self._shapes = tuple(length for each in shapes for length in each)
         self.way = next((each for each in self.history.ways if each.has_managed(self._shapes)), self.way)
         is_seen = self.kept_batches > 0 or not self.history.feeds
-        self.is_likely_to_fail = self.way.runs < _FIRST_RUNS or (
-            is_seen and not self.way.has_managed(self._shapes)
-        )
+        self.is_likely_to_fail = self.way.is_new or (is_seen and not self.way.has_managed(self._shapes))
 
     def copy_variables(self) -> None:
         with contextlib.suppress(MemoryError):

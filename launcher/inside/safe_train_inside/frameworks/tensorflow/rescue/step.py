@@ -21,7 +21,7 @@ RECOMPUTED = "Some layers' results were computed twice, and so did not have to b
 EVALUATED = "The evaluation was computed in slices, with the same results."
 BY_SLICE = f"in slices, {slicing.BATCH_STATISTICS.why}"
 _NO_GAIN = "the model holds too little that could be computed a second time"
-_STILL_TOO_LARGE = "it was tried, and the step still did not fit"
+_STILL_TOO_LARGE = "the step did not fit even with results computed again"
 _NO_SLICES = "most of the memory goes to parts of the model that cannot be computed in slices"
 _CAVEATS = {
     "equivalent": "Random layers drew other numbers from there on, as with another seed.",
