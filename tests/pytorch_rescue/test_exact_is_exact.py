@@ -1,6 +1,6 @@
 """Whatever a job is made of, `exact` means the bits of a card that is large enough. The cards are simulated.
 
-For more runs, and a count of each fidelity: SAFE_TRAIN_TEST_RUNS=36 scripts/test -n0 -s -k exact_is_exact
+For more jobs, and the count of each fidelity: TORCH_JOBS=285 scripts/test -s -n0 -k exact_is_exact
 """
 
 import collections
@@ -13,11 +13,12 @@ import pytest
 
 from tests.pytorch_rescue.cases import bare, digests, outcomes, watched
 
-JOBS_IN_A_RUN = 5
+JOBS = int(os.environ.get("TORCH_JOBS", "6"))
 LADDERS = ["{}", "ladder: [{recompute: true}, {offload: true}]", "ladder: [{recompute: true}]"]
 KINDS = [*itertools.product(LADDERS, ["unguarded", "general", "for_memory"], ["", "yes"])]
 random.Random(0).shuffle(KINDS)
 KINDS.insert(0, (LADDERS[1], "general", "yes"))
+RUNS = min(JOBS // 3, len(KINDS))  # each has a ladder, a handler and file moves for all of its jobs
 
 
 def lay_out_data(lab):
@@ -28,11 +29,12 @@ def lay_out_data(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600 + 10 * JOBS)
 def test_exact_means_the_same_weights_and_outputs(lab):
     counts = collections.Counter()
-    for run in range(int(os.environ.get("SAFE_TRAIN_TEST_RUNS", "2"))):
-        ladder, handler, moves = kind = KINDS[run % len(KINDS)]
-        seeds = [str(run * JOBS_IN_A_RUN + number) for number in range(JOBS_IN_A_RUN)]
+    for run, kind in enumerate(KINDS[:RUNS]):
+        ladder, handler, moves = kind
+        seeds = [*map(str, range(run, JOBS, RUNS))]
         env = {"HANDLER": handler, "MOVES": moves}
         lab.ladder(ladder)
         lay_out_data(lab)
