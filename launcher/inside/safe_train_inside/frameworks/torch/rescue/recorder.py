@@ -1,5 +1,6 @@
 """Writes the operators of one thread's forward passes on tapes."""
 
+import functools
 import threading
 import weakref
 from typing import Any, Callable, Dict, List, Optional, Sequence, Set, Tuple
@@ -16,10 +17,15 @@ from .tape import Given, Step, Tape, View
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __init__(
-        self, activations: Activations, saving: Saving, tape_size: int, check: Callable[[], None]
+        self,
+        activations: Activations,
+        saving: Saving,
+        tape_size: Callable[[], int],
+        check: Callable[[], None],
     ) -> None:
         super().__init__()
-        self._activations, self._saving, self._tape_size = activations, saving, tape_size
+        self._activations, self._saving = activations, saving
+        self._tape_size = functools.lru_cache(1)(tape_size)  # asked as each step begins
         self._thread, self._check = threading.get_ident(), check
         self.is_rehearsal = activations.may_offload
         self.dropped = 0  # bytes, in this step
@@ -71,6 +77,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def has_differed(self) -> bool:
         """Whether a tape gave other bytes since this was last asked. It waits for the card."""
         self.close()
+        self._tape_size.cache_clear()
         with self._saving.own_work():
             differences, self._differences[:] = self._differences[:], []
             return bool(differences) and bool(
@@ -94,7 +101,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _record(self, overload: Any, operator: Any, args: Sequence[Any], kwargs: Dict[str, Any]) -> Any:
         writes = {self._maker(storage_of(each))[1] for each in operator.written(args, kwargs)}
-        if self._tape and self._tape.size > self._tape_size and not writes:
+        if self._tape and self._tape.size > self._tape_size() and not writes:
             self.close()
         tape = self._tape = self._tape or Tape(self._activations, self._differences.append)
         reads: Set[int] = set()

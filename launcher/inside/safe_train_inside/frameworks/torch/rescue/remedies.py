@@ -19,7 +19,7 @@ from .spill import Spill
 
 _LEAST_ROOM = 1 / 20  # of the card; with less, an activation would only come back to be spilled
 _NOTCH = 1 / 16  # of the card
-_TAPE = 1 / 5  # of the card
+_TAPE, _TAPE_OF_ROOM = 1 / 5, 1 / 4  # of the card, and of what the model leaves of it
 _DIFFERED = "An activation came out differently when safe-train computed it again."
 
 
@@ -131,14 +131,16 @@ class Recompute(Remedy):
 
         memory = self._memory
         memory.begin()
-        self._recorder = Recorder(
-            self._activations, memory.saving, int(memory.spill.card * _TAPE), self._check
-        )
+        self._recorder = Recorder(self._activations, memory.saving, self._tape_size, self._check)
         self._activations.recorder = self._recorder.__enter__()
         register = sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook
         self._step_hook = register(torch.compiler.disable(self._check))
         atexit.register(self._check)
         return True
+
+    def _tape_size(self) -> int:
+        spill, unused = self._memory.spill, torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+        return int(min(spill.card * _TAPE, (spill.card_room() + unused) * _TAPE_OF_ROOM))
 
     def stop(self, why: str) -> None:
         self._given_up = why
