@@ -43,9 +43,8 @@ def with_torch() -> None:
     result = torch.conv2d(torch.ones(1, 1, 8, 8, device=device), torch.ones(1, 1, 3, 3, device=device))
     report(correct=bool((result == 9).all()), gpu=result.is_cuda)
     if result.is_cuda:
-        with contextlib.suppress(
-            RuntimeError
-        ):  # at a refusal, the hooks say what they could not do about one
+        # At a refusal, the hooks say what they could not do about one.
+        with contextlib.suppress(RuntimeError):
             torch.empty(1 << 42, device=device)
 
 

@@ -60,6 +60,10 @@ class JobConfig(Message):
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
+    def allows(self, remedy: str) -> bool:
+        """From the start, or in place."""
+        return remedy in self.settings or any(name == remedy for name, _ in self.in_place)
+
     def but(self, **changes: "Any") -> "JobConfig":
         return JobConfig(**{**vars(self), **changes})
 

@@ -40,7 +40,7 @@ class DirectCalls:
         self._job_config, self._keras, self._adapter = job_config, keras, adapter
         self._is_on = INFERENCE_SLICES in job_config.settings
         self._traced: weakref.WeakKeyDictionary[Any, _Traced] = weakref.WeakKeyDictionary()
-        if self._is_on or INFERENCE_SLICES in dict(job_config.in_place):  # type: ignore[arg-type]
+        if job_config.allows(INFERENCE_SLICES):
             interception.model_called.subscribe(self._called)
 
     def _called(self, call: Call) -> Any:

@@ -24,7 +24,7 @@ class Predictions:
         self._is_on = INFERENCE_SLICES in job_config.settings
         module = sys.modules[keras.Model.predict.__module__]
         joiners = [name for name in ("potentially_ragged_concat", "concat") if hasattr(module, name)]
-        if not joiners or not (self._is_on or INFERENCE_SLICES in dict(job_config.in_place)):  # type: ignore[arg-type]
+        if not joiners or not job_config.allows(INFERENCE_SLICES):
             return
         joining, converting = Point(), Point()
         joining.subscribe(self._join)
