@@ -16,7 +16,7 @@ class ExpandableSegments(InJob):
     name = NAME
     in_place = False
     condition = "where PyTorch holds enough memory, but in pieces"
-    words = "PyTorch's allocator was told to use expandable segments, against fragmentation."
+    words = "letting PyTorch join the pieces of memory that it holds"
 
     def step(self, change: Change, settings: Settings, situation: Situation) -> dict[str, Value]:
         env = {**situation.env, **settings.env(situation.ladder)}

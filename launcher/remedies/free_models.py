@@ -5,4 +5,4 @@ from launcher.remedies.in_job import InJob
 
 class FreeModels(InJob):
     name = "free_models"
-    words = "The memory of earlier models was freed."
+    words = "freeing the memory of earlier models"

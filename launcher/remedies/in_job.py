@@ -19,7 +19,6 @@ class InJob(Remedy):
     fidelity, neutral = EXACT, True
     condition = "where the job's framework offers it"
     phases: tuple[str | None, ...] = ("training", "setup", None)  # of the failures that it can cure
-    words = ""  # what it did, for the summary
 
     def read(self, text: str) -> Change:
         if text.lower() not in ("true", "yes", "on"):
@@ -68,12 +67,8 @@ class InJob(Remedy):
     def caveats(self, typed: Training, attempt: Attempt, plan: Plan) -> list[Caveat]:
         applied = [each for each in attempt.events(Applied) if each.remedy == self.name]
         if applied:
-            return [
-                Caveat(
-                    worst(each.fidelity for each in applied),
-                    "" if any(a.say for a in applied) else self.words,
-                )
-            ]
+            text = "" if any(each.say for each in applied) else f"What helped: {self.words}."
+            return [Caveat(worst(each.fidelity for each in applied), text)]
         if attempt.watched or any(each.remedy == self.name for each in attempt.events(Declined)):
             return []  # it was not needed, or did nothing
         return [Caveat(UNVERIFIED, f"{self.name} was switched on, but was not seen at work.")]

@@ -7,4 +7,4 @@ class InferenceSlices(InJob):
     name = "inference_slices"
     slices = True
     phases = ("evaluation", "setup", None)
-    words = "The evaluation was run in pieces, and their outputs were joined."
+    words = "evaluating in pieces, and joining their outputs"

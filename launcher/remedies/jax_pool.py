@@ -20,7 +20,7 @@ class JaxPool(InJob):
     in_place = False
     condition = "for JAX"
     phases = (*InJob.phases, "evaluation")
-    words = "JAX was given a larger share of the card."
+    words = "giving JAX a larger share of the card"
 
     def read(self, text: str) -> Change:
         return values.share(self.name, text, "the card")

@@ -27,7 +27,7 @@ class MicroBatches(InJob):
     counted = slices = may_fall_short = True
     condition = "for a step of Keras, Trainer or Lightning"
     phases = (*InJob.phases, "evaluation")
-    words = "The effective batch was kept: each was computed in slices, with one update."
+    words = "computing each batch in slices, with one update"
 
     def read(self, text: str) -> Change:
         return values.count(NAME, text, " or `double`")

@@ -5,4 +5,4 @@ from launcher.remedies.in_job import InJob
 
 class Recompute(InJob):
     name = "recompute"
-    words = "Activations were computed again in the backward pass."
+    words = "computing some results twice, so that fewer must be kept"

@@ -65,6 +65,7 @@ class Remedy(ABC):
     may_fall_short = False  # of that, for some models
     neutral = False  # for records that have no fidelity: it did not count as another experiment
     condition = ""  # when it can apply, if only running the job can tell
+    words = ""  # what it does, where its name does not say so to a newcomer
 
     @abstractmethod
     def read(self, text: str) -> Change:

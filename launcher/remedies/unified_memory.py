@@ -15,7 +15,7 @@ class UnifiedMemory(InJob):
     name = UNIFIED_MEMORY
     serves = frozenset({Kind.GPU_OOM})
     condition = "for PyTorch, and for TensorFlow and JAX on Linux"
-    words = "What did not fit on the card was kept in the machine's own memory."
+    words = "keeping what does not fit on the card in the machine's own memory"
     phases = (*InJob.phases, "evaluation")
 
     def read(self, text: str) -> Change:

@@ -25,7 +25,7 @@ from launcher.run.attempt.watchdog import Ending
 from launcher.run.attempting import Attempter
 from launcher.run.checkpoints.search import Survey, is_checkpoint, standing_for
 from launcher.run.gpu_assignment import GpuAssignment, with_cards
-from launcher.run.narration import describe_failure, describe_slowness, summary
+from launcher.run.narration import describe_failure, describe_slowness, describe_start, summary
 from launcher.run.opening import open_run
 from launcher.run.remembering import EarlierRuns
 from launcher.run.setup import Setup
@@ -188,7 +188,7 @@ class Runner:
         if extra:
             changes.append(f"{'resuming with' if resumes else 'added'} {' '.join(mask_command(extra))}")
         if attempts or changes:
-            self._console.say(f"Attempt {number}: {'; '.join(changes) or 'the same settings'}.")
+            self._console.say(describe_start(number, changes))
         launch = make_launch(job, ladder, plan, settings, number)
         reservation = self._setup.reservation
         launch = launch._replace(argv=with_cards((*launch.argv, *extra), reservation, reservation.given))

@@ -32,10 +32,17 @@ def describe_cards(reservation: Reservation, cards: Sequence[Card]) -> str:
 
 
 def describe_settings(settings: Mapping[str, Any]) -> str:
-    parts = [f"{name} {value}" for name, value in settings.items() if name not in ("env", "args")]
+    knobs = {name: value for name, value in settings.items() if name not in ("env", "args")}
+    parts = [name if value is True else f"{name} {value}" for name, value in knobs.items()]
     parts += [f"{name}={text}" for name, text in settings.get("env", {}).items()]
     parts += [" ".join(settings["args"])] if settings.get("args") else []
     return ", ".join(parts)
+
+
+def describe_start(number: int, changes: Sequence[str]) -> str:
+    """Each change begins with its knob's name."""
+    plain = [f"{words} ({each})" if (words := remedy(each.split()[0]).words) else each for each in changes]
+    return f"Attempt {number}: {'; '.join(plain) or 'the same settings'}."
 
 
 def describe_failure(attempt: Attempt) -> str:

@@ -45,6 +45,7 @@ def describe_changes(ladder: Ladder, plan: Plan, before: Settings, after: Settin
         old = before.knobs.get(name, plan.knobs[name].start if name in plan.knobs else None)
         if places or old != value:
             step = f"{name} {value}" if old in (None, value) else f"{name} {old} -> {value}"
+            step = name if value is True else step
             lines.append(f"{step} ({', '.join(places)})" if places else step)
     lines += [f"{name} as it was" for name in before.knobs if name not in after.knobs]
     old_extras, extras = public_settings(ladder, before), public_settings(ladder, after)

@@ -37,9 +37,19 @@ def test_a_rescue(lab):
         "Finished in TIME.",
         "It ran out of GPU memory during training, at step 12, and was rescued with no restart.",
         "Result: exact. It is the model that the command as typed gives, up to rounding.",
-        "What did not fit on the card was kept in the machine's own memory.",
+        "What helped: keeping what does not fit on the card in the machine's own memory.",
         MORE,
     ]
+
+
+def test_a_restart_says_what_its_remedy_does(lab):
+    job = lab.job("""
+        send("Offer", remedy="recompute")
+        if os.environ["SAFE_TRAIN_ATTEMPT"] == "1":
+            import net
+    """)
+    said = "Attempt 2: computing some results twice, so that fewer must be kept (recompute)."
+    assert said in lab.run("--", *job).err
 
 
 def test_a_changed_run(lab):
