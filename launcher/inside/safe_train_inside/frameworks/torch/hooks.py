@@ -6,7 +6,6 @@ Thin hooks stay on an optimiser, on a change between training and evaluation mod
 
 import functools
 import sys
-import time
 from typing import Any, Callable, List
 
 from ... import events
@@ -38,8 +37,8 @@ class Hooks:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self.listeners: List[Listener] = []
-        # Until `quiet_until`, the steps of the optimiser with the id `counted` need only be counted.
-        self.counted, self.quiet_until, self.every_step = 0, 0.0, False
+        # Up to step `quiet_until`, those of the optimiser with the id `counted` need only be counted.
+        self.counted, self.quiet_until, self.every_step = 0, 0, False
         compiler = getattr(torch, "compiler", None)
         self.is_compiling: Callable[[], bool] = getattr(compiler, "is_compiling", bool)
         self.is_hidden = hasattr(compiler, "is_compiling") or not hasattr(torch, "compile")
@@ -97,14 +96,14 @@ class Hooks:
         self.is_hidden &= install_feature("Following a model's passes", private.COMPILER, hide)
 
     def _step_hook(self) -> Any:
-        is_traced, clock = self._is_traced, time.monotonic
+        is_traced = self._is_traced
 
         @self.own
         def after_step(optimiser: Any, args: Any, kwargs: Any) -> None:
             if is_traced():
                 return
-            if id(optimiser) == self.counted and clock() < self.quiet_until and not self.every_step:
-                progress.steps += 1  # a tiny model would notice even a few more calls
+            if progress.steps < self.quiet_until and id(optimiser) == self.counted and not self.every_step:
+                progress.steps += 1  # a tiny model would notice even a look at the clock
             else:
                 self.quietly(self._tell, "stepped", optimiser)
 

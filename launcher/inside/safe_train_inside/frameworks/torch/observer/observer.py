@@ -20,8 +20,8 @@ _NAME = "PyTorch"
 _PATIENT, _GLANCE = 40, 3
 # A job that changes mode at every step gets this many glances, and then one a second.
 _FREE_GLANCES = 100
-# After so many steps, one is looked at only every so many seconds.
-_CLOSELY, _QUIET = 64, 0.2
+# After so many steps, one is looked at only about every so many seconds, or steps if that is sooner.
+_CLOSELY, _QUIET, _MOST_QUIET = 64, 0.2, 256
 
 
 class Observer(Listener):
@@ -37,6 +37,7 @@ class Observer(Listener):
         self._batch_size: Optional[int] = None  # of the latest loader
         self._new_data = self._training_data = 0  # ids of data sets
         self._epoch_began = 0
+        self._looked = 0, 0.0  # the step, and when
         self._glances, self._next_glance = 0, 0.0
         if not progress.framework:
             progress.framework, progress.phase = _NAME, "setup"
@@ -66,8 +67,10 @@ class Observer(Listener):
             self._next_survey = 2 * progress.steps
             self._loops.learn()
         observer.step()
+        (step, then), self._looked = self._looked, (progress.steps, time.monotonic())
         if progress.steps > _CLOSELY and not self._first:
-            self._hooks.quiet_until = time.monotonic() + _QUIET
+            per_second = (progress.steps - step) / max(self._looked[1] - then, 1e-6)
+            self._hooks.quiet_until = progress.steps + min(int(_QUIET * per_second), _MOST_QUIET)
         if self._first and self._first.passes:
             self._end_first_update(self._first)
             progress.began = progress.began or time.time()
