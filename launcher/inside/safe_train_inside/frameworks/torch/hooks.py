@@ -37,8 +37,8 @@ class Hooks:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self.listeners: List[Listener] = []
-        # Up to step `quiet_until`, those of the optimiser with the id `counted` need only be counted.
-        self.counted, self.quiet_until, self.every_step = 0, 0, False
+        # The next `quiet` steps of the optimiser with the id `counted` need only be counted.
+        self.counted, self.quiet, self.every_step = 0, 0, False
         compiler = getattr(torch, "compiler", None)
         self.is_compiling: Callable[[], bool] = getattr(compiler, "is_compiling", bool)
         self.is_hidden = hasattr(compiler, "is_compiling") or not hasattr(torch, "compile")
@@ -96,14 +96,15 @@ class Hooks:
         self.is_hidden &= install_feature("Following a model's passes", private.COMPILER, hide)
 
     def _step_hook(self) -> Any:
-        is_traced = self._is_traced
+        is_traced, fields = self._is_traced, vars(progress)
 
         @self.own
         def after_step(optimiser: Any, args: Any, kwargs: Any) -> None:
             if is_traced():
                 return
-            if progress.steps < self.quiet_until and id(optimiser) == self.counted and not self.every_step:
-                progress.steps += 1  # a tiny model would notice even a look at the clock
+            if self.quiet > 0 and id(optimiser) == self.counted and not self.every_step:
+                self.quiet -= 1
+                fields["steps"] += 1  # a tiny model would notice even a look at the clock
             else:
                 self.quietly(self._tell, "stepped", optimiser)
 

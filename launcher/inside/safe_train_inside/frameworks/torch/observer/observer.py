@@ -21,7 +21,7 @@ _PATIENT, _GLANCE = 40, 3
 # A job that changes mode at every step gets this many glances, and then one a second.
 _FREE_GLANCES = 100
 # After so many steps, one is looked at only about every so many seconds, or steps if that is sooner.
-_CLOSELY, _QUIET, _MOST_QUIET = 64, 0.2, 256
+_CLOSELY, _QUIET, _MOST_QUIET = 64, 0.5, 1000
 
 
 class Observer(Listener):
@@ -45,7 +45,7 @@ class Observer(Listener):
 
     def optimiser_made(self, optimiser: Any) -> None:
         self._optimisers.add(optimiser)
-        self._hooks.counted = self._next_survey = self._hooks.quiet_until = 0
+        self._hooks.counted = self._next_survey = self._hooks.quiet = 0
         progress.trained = False
         if training.learning_rate is None:
             training.learning_rate = models.learning_rate(optimiser)
@@ -70,7 +70,7 @@ class Observer(Listener):
         (step, then), self._looked = self._looked, (progress.steps, time.monotonic())
         if progress.steps > _CLOSELY and not self._first:
             per_second = (progress.steps - step) / max(self._looked[1] - then, 1e-6)
-            self._hooks.quiet_until = progress.steps + min(int(_QUIET * per_second), _MOST_QUIET)
+            self._hooks.quiet = min(int(_QUIET * per_second), _MOST_QUIET)
         if self._first and self._first.passes:
             self._end_first_update(self._first)
             progress.began = progress.began or time.time()
@@ -84,7 +84,7 @@ class Observer(Listener):
 
     def loader_began(self, loader: Any) -> None:
         self._batch_size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", None)
-        self._next_survey = self._hooks.quiet_until = 0
+        self._next_survey = self._hooks.quiet = 0
         if id(loader.dataset) == self._training_data:
             self._count_epoch()
             self._back_to_training()
@@ -104,7 +104,7 @@ class Observer(Listener):
             if progress.phase != "evaluation" or self._new_data:
                 training.evaluation_batch = batch
                 self._judge_end([*traceback.walk_stack(sys._getframe()), *_frames_of(sys.exc_info()[1])])
-            progress.phase, self._hooks.quiet_until = "evaluation", 0
+            progress.phase, self._hooks.quiet = "evaluation", 0
         else:
             progress.phase = "training"
             if self._new_data:
