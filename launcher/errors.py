@@ -1,5 +1,6 @@
 """The errors that users are meant to see."""
 
+import difflib
 from collections.abc import Iterable
 
 LAUNCHER_ERROR = 125
@@ -23,8 +24,6 @@ class CannotRetry(Exception):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else all of them."""
-    import difflib
-
     choices = sorted(known)
     nearest = difflib.get_close_matches(word, choices, n=1, cutoff=0.7)
     return f"Did you mean `{nearest[0]}`?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -10,8 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from launcher import __version__
+from launcher.cli.run import run_command
 from launcher.cli.run_options import command_of, with_run_options
 from launcher.errors import UserError, did_you_mean
+from launcher.run.dry_run import show_dry_run
 from launcher.run.options import Options
 
 # Each is a module of this package with a `command`: a function, or a Typer of further verbs.
@@ -63,11 +65,7 @@ def _run(
             raise UserError(f"Options go after the verb: safe-train {context.invoked_subcommand} [OPTIONS].")
         return 0
     if options.dry_run:
-        from launcher.cli.dry_run import show_dry_run
-
         return show_dry_run(options, command_of(context))
-    from launcher.cli.run import run_command
-
     return run_command(options, command_of(context))
 
 

@@ -10,13 +10,12 @@ from typing import Annotated
 import typer
 
 from launcher.cli.run_options import Json, LadderChoice
-from launcher.doctor.finding import Finding
 from launcher.doctor.framework import check_frameworks
-from launcher.doctor.machine import check_cards, check_ladder, check_state_folder, check_variables
+from launcher.doctor.machine import Finding, check_cards, check_ladder, check_state_folder, check_variables
 from launcher.gpus.request import Request
 from launcher.gpus.reservation import Reservation, Terms
-from launcher.system import inherited_environment
 from launcher.system.console import printable
+from launcher.system.proc import inherited_environment
 
 
 def command(

@@ -8,7 +8,7 @@ from launcher.cli.run_options import Json
 from launcher.gpus.listing import CardRow, describe_card, survey
 from launcher.gpus.nvml import NoDriver, Nvml
 from launcher.gpus.visible import allowed_cards
-from launcher.system.console import printable, tell
+from launcher.system.console import printable, tell, warn
 
 
 def command(as_json: Json = False) -> None:
@@ -20,7 +20,7 @@ def command(as_json: Json = False) -> None:
         cards = []
     allowed = allowed_cards(cards, os.environ)
     if cards and allowed.mistake:
-        tell(allowed.mistake, "warning")
+        warn(allowed.mistake)
     entries = survey(cards, allowed.cards)
     if as_json:
         print(json.dumps([_as_json(entry) for entry in entries], indent=2))

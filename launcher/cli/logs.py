@@ -5,9 +5,15 @@ from typing import Annotated
 
 import typer
 
+from launcher.batch.queue.lookup import await_run, job_or_run, without_run
 from launcher.cli.show import RunChoice
 from launcher.errors import LAUNCHER_ERROR
-from launcher.system.console import tell
+from launcher.results.history.find import find_id, find_run
+from launcher.results.history.follow import read_logs
+from launcher.results.history.records import Records
+from launcher.results.report.screen import Screen
+from launcher.results.report.words import LABELS
+from launcher.system.console import tell, warn
 
 
 def command(
@@ -18,13 +24,6 @@ def command(
     ] = False,
 ) -> int:
     """Print what a run's attempts printed."""
-    from launcher.batch.queue.lookup import await_run, job_or_run, without_run
-    from launcher.results.history.find import find_id, find_run
-    from launcher.results.history.follow import read_logs
-    from launcher.results.history.records import Records
-    from launcher.results.report.screen import Screen
-    from launcher.results.report.words import LABELS
-
     records = Records()
     meant = job_or_run(records, run)
     if isinstance(meant, int):
@@ -32,8 +31,7 @@ def command(
         if not follow or not (meant := await_run(meant)):
             return 0
     run_id = find_id(records, meant)
-    if warning := records.warning():
-        tell(warning, "warning")
+    records.warn()
     screen, code, mid_line = Screen() if sys.stdout.isatty() else None, 0, False
     for item in read_logs(records, run_id, attempt, follow):
         if isinstance(item, bytes):
@@ -44,7 +42,7 @@ def command(
             sys.stdout.flush()
             mid_line = not item.endswith(b"\n")
         elif isinstance(item, OSError):
-            tell(f"Cannot read {item.filename} ({item.strerror}).", "warning")
+            warn(f"Cannot read {item.filename} ({item.strerror}).")
             code = LAUNCHER_ERROR
         else:
             print(end="\n" * mid_line, flush=True)

@@ -2,10 +2,13 @@
 
 import os
 import sys
+import traceback
 from contextlib import suppress
 from typing import NoReturn
 
 from launcher.errors import LAUNCHER_ERROR, UserError
+from launcher.system import is_broken_pipe, prepare_terminal
+from launcher.system.console import tell
 
 
 def main() -> NoReturn:
@@ -14,8 +17,6 @@ def main() -> NoReturn:
         code = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except UserError as error:
-        from launcher.system.console import tell
-
         tell(str(error), "bad")
         code = error.exit_code
     except KeyboardInterrupt:
@@ -29,12 +30,8 @@ def main() -> NoReturn:
 
 
 def _report(error: Exception) -> int:
-    from launcher.system import is_broken_pipe
-
     if is_broken_pipe(error):  # a listing piped into `head`
         return 141
-    import traceback
-
     traceback.print_exc()
     print("safe-train: this is a bug in safe-train itself. Please report the above.", file=sys.stderr)
     return LAUNCHER_ERROR
@@ -42,7 +39,6 @@ def _report(error: Exception) -> int:
 
 def _dispatch(args: list[str]) -> int:
     from launcher.cli.app import invoke
-    from launcher.system import prepare_terminal
 
     prepare_terminal()
     split = args.index("--") if "--" in args else len(args)

@@ -4,9 +4,12 @@ from typing import Annotated
 
 import typer
 
+from launcher.cli.run_options import checked
 from launcher.errors import LAUNCHER_ERROR, UserError
+from launcher.results.history.old_runs import Spared, old_runs, remove
 from launcher.results.history.prune import DAY, KEEP, OLDER_THAN
-from launcher.system.console import printable, tell
+from launcher.results.history.records import Records
+from launcher.system.console import printable, warn
 from launcher.units import count, format_size, parse_duration, parse_number
 
 _MOST_NAMED = 3
@@ -29,9 +32,6 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
 ) -> int:
     """Remove the records and logs of old runs."""
-    from launcher.results.history.old_runs import Spared, old_runs, remove
-    from launcher.results.history.records import Records
-
     age = OLDER_THAN if older_than is None else _age(older_than)
     keep = keep if keep is not None else KEEP if older_than is None else 0
     records, sizes, code = Records(), [], 0
@@ -46,7 +46,7 @@ def command(
             if not dry_run:
                 remove(old)
         except OSError as error:
-            tell(f"Cannot remove {old.folder} ({error.strerror}).", "warning")
+            warn(f"Cannot remove {old.folder} ({error.strerror}).")
             code = LAUNCHER_ERROR
         else:
             print(printable(f"{verb} {name}"))
@@ -65,8 +65,7 @@ def command(
         if ids := spared[why]:
             named = f" ({', '.join(ids)})" if len(ids) <= _MOST_NAMED else ""
             print(printable(f"Spared {count(len(ids), 'run')}{named}: {reason}."), flush=True)
-    if warning := records.warning():
-        tell(warning, "warning")
+    records.warn()
     return code
 
 
@@ -74,7 +73,4 @@ def _age(text: str) -> float:
     # Elsewhere a bare number is seconds. Here, someone who meant days would lose everything.
     if parse_number(text):
         raise UserError(f"--older-than {text} needs a unit. Write it like 30d or 12h.")
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise UserError(f"--older-than: {error}") from None
+    return checked("--older-than", text, parse_duration)

@@ -6,20 +6,29 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from launcher.batch.queue import actions, clearing, turns, waiting
+from launcher.batch.queue.adding import Placing, draft_jobs
+from launcher.batch.queue.clearing import forget_old
+from launcher.batch.queue.control import set_paused
+from launcher.batch.queue.entry import Entry, Order
+from launcher.batch.queue.listing import EMPTY, PAUSED, Listing, describe_blocked, describe_runners, tally
+from launcher.batch.queue.naming import Names
+from launcher.batch.queue.settling import settle
+from launcher.batch.queue.store import Store
+from launcher.batch.queue.view import View
 from launcher.cli import queue_run
 from launcher.cli.completion import jobs
 from launcher.cli.run_options import Json, command_of, given_options, with_run_options
 from launcher.errors import LAUNCHER_ERROR, UserError
+from launcher.results.report.words import numbers
+from launcher.run.dry_run import show_dry_run
 from launcher.run.options import Options
-from launcher.system.console import printable, tell
-
-if TYPE_CHECKING:
-    from launcher.batch.queue.entry import Entry
-    from launcher.batch.queue.store import Store
+from launcher.run.setup import current_job
+from launcher.system.console import printable, tell, warn
 
 command = typer.Typer(help="Line up jobs, and run them over all free GPUs.", rich_markup_mode=None)
 
@@ -66,19 +75,10 @@ def add(
     ] = None,
 ) -> int:
     """Add -- COMMAND, with this folder and environment."""
-    from launcher.batch.queue.adding import Placing, draft_jobs
-    from launcher.batch.queue.clearing import forget_old
-    from launcher.batch.queue.entry import Order
-    from launcher.batch.queue.listing import describe_runners
-    from launcher.results.report.words import numbers
-    from launcher.run.setup import current_job
-
-    store, order = _store(), Order(current_job(command_of(context)), options)
-    warn = (lambda _: None) if options.dry_run else _warn
-    drafts = draft_jobs(store, order, Placing(name, after or (), priority), grid or (), after_each, warn)
+    store, order = Store(warn), Order(current_job(command_of(context)), options)
+    hear = (lambda _: None) if options.dry_run else warn
+    drafts = draft_jobs(store, order, Placing(name, after or (), priority), grid or (), after_each, hear)
     if options.dry_run:
-        from launcher.cli.dry_run import show_dry_run
-
         if len(drafts) > 1:
             commands = "\n".join(printable(shlex.join(entry.command)) for entry, _ in drafts)
             print(f"It would add {len(drafts)} jobs:\n{commands}\n\nThe first of them:")
@@ -102,11 +102,8 @@ def list_jobs(
     watch: Annotated[bool, typer.Option("--watch", help="Keep the table up to date.")] = False,
 ) -> None:
     """List the jobs and what has become of them."""
-    from launcher.batch.queue.listing import EMPTY, Listing, describe_runners, tally
-    from launcher.batch.queue.view import View
-
     gc.disable()  # thousands of entries make no cycles, and looking for them takes time
-    view = View(_store())
+    view = View(Store(warn))
     view.settle()
     gc.enable()
     listing, entries = Listing(view.entries), view.entries.values()
@@ -131,19 +128,13 @@ def list_jobs(
 @command.command()
 def pause() -> None:
     """Start no further job. Those that run go on."""
-    from launcher.batch.queue import actions
-    from launcher.batch.queue.listing import PAUSED
-
-    actions.pause(_store())
+    actions.pause(Store(warn))
     tell(PAUSED)
 
 
 @command.command()
 def resume() -> None:
     """Start jobs again after a pause."""
-    from launcher.batch.queue.control import set_paused
-    from launcher.batch.queue.listing import describe_runners
-
     set_paused(False)
     tell(f"The queue is not paused any more. {describe_runners()}")
 
@@ -151,10 +142,7 @@ def resume() -> None:
 @command.command()
 def wait(ids: Ids = None) -> int:
     """Wait for jobs to end, by default all. Exits 1 unless they succeeded."""
-    from launcher.batch.queue import waiting
-    from launcher.batch.queue.naming import Names
-
-    store = _store()
+    store = Store(warn)
     return waiting.wait(store, set(Names(store).existing(ids or ())))
 
 
@@ -164,9 +152,7 @@ def cancel(
     every: Annotated[bool, typer.Option("--all", help="Every job that has not ended.")] = False,
 ) -> int:
     """Take jobs off the queue, or stop them."""
-    from launcher.batch.queue import actions
-
-    store = _store()
+    store = Store(warn)
     chosen = _choose(store, ids, every, lambda entry: not entry.over)
     code = _for_each(chosen, lambda number: actions.cancel(store, number))
     _warn_of_blocked(
@@ -187,13 +173,9 @@ def retry(
     priority: Priority = None,
 ) -> int:
     """Queue jobs again, with any options or -- COMMAND given. An interrupted one goes on where it was."""
-    from launcher.batch.queue import actions
-    from launcher.batch.queue.adding import Placing
-    from launcher.batch.queue.listing import describe_runners
-
     if options.dry_run:
         raise UserError("A retry has no --dry-run. Try the command with: safe-train --dry-run -- COMMAND")
-    store, new = _store(), command_of(context) if context.obj else []
+    store, new = Store(warn), command_of(context) if context.obj else []
     states = ("failed", "interrupted") if every else ("failed", "interrupted", "cancelled")
     try:
         chosen = _choose(store, ids, every, lambda entry: entry.state in states)
@@ -215,10 +197,7 @@ def retry(
 @command.command()
 def clear(ids: Ids = None) -> int:
     """Forget jobs that have ended, by default all. Their runs and logs stay."""
-    from launcher.batch.queue import clearing
-    from launcher.results.report.words import numbers
-
-    store = _store()
+    store = Store(warn)
     cleared, refusals = clearing.clear(store, _choose(store, ids, not ids, lambda entry: entry.over))
     if cleared:
         tell(f"{numbers(cleared).capitalize()} {'are' if cleared[1:] else 'is'} cleared.")
@@ -227,13 +206,8 @@ def clear(ids: Ids = None) -> int:
     return LAUNCHER_ERROR if ids and refusals else 0
 
 
-def _choose(
-    store: "Store", words: list[str] | None, every: bool, fits: "Callable[[Entry], bool]"
-) -> list[int]:
+def _choose(store: Store, words: list[str] | None, every: bool, fits: Callable[[Entry], bool]) -> list[int]:
     """A range or a name stands for those of its jobs that fit. If none does, each will say why."""
-    from launcher.batch.queue.naming import Names
-    from launcher.batch.queue.settling import settle
-
     if bool(words) == every:
         raise UserError("Give either the ids from `safe-train queue list`, or --all.")
     entries, names = settle(store), Names(store)
@@ -258,20 +232,7 @@ def _for_each(ids: Iterable[int], action: Callable[[int], str]) -> int:
     return code
 
 
-def _warn_of_blocked(store: "Store", ids: list[int]) -> None:
-    from launcher.batch.queue import turns
-    from launcher.batch.queue.listing import describe_blocked
-
+def _warn_of_blocked(store: Store, ids: list[int]) -> None:
     blocked = turns.blocked({entry.id: entry for entry in store.entries()})
     for text in describe_blocked({number: blocked[number] for number in ids if number in blocked}):
-        _warn(text)
-
-
-def _store() -> "Store":
-    from launcher.batch.queue.store import Store
-
-    return Store(_warn)
-
-
-def _warn(text: str) -> None:
-    tell(text, "warning")
+        warn(text)

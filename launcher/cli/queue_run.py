@@ -8,11 +8,20 @@ from typing import Annotated
 
 import typer
 
+from launcher.batch.queue import turns
+from launcher.batch.queue.control import is_paused, live_runners
+from launcher.batch.queue.listing import PAUSED
+from launcher.batch.queue.runner import QueueRunner
+from launcher.batch.queue.store import Store
+from launcher.batch.queue.to_slurm import submit_all
 from launcher.batch.slurm.policy import DEFAULT_REQUEUES, Policy
 from launcher.batch.slurm.script import Resources
 from launcher.cli.submit import Cpus, Extra, Memory, Partition, Requeues, Resumes, Time, read_resources
 from launcher.errors import UserError
-from launcher.system.console import tell
+from launcher.record.files import make_private
+from launcher.record.paths import home
+from launcher.system.console import tell, warn
+from launcher.system.detached import own_command, start_detached
 
 _START_PATIENCE = 30
 
@@ -36,26 +45,20 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="With --slurm: show the batch scripts.")] = False,
 ) -> int:
     """Run the queued jobs in order, until none is left."""
-    from launcher.batch.queue.store import Store
-    from launcher.batch.queue.to_slurm import submit_all
-
     resources = read_resources(partition, time, memory, cpus, extra, Policy(requeues, resumes))
     for flag, given in {"--detach": detach, "--stay": stay, "--max-gpus": max_gpus}.items():
         if slurm and given:
             raise UserError(f"--slurm returns once the jobs are submitted, so leave out {flag}.")
     if slurm:
-        return submit_all(Store(_warn), resources, dry_run)
+        return submit_all(Store(warn), resources, dry_run)
     if dry_run or resources != Resources():
         raise UserError("These options are for Slurm. Add --slurm, or leave them out.")
     return _detach(stay, max_gpus) if detach else _drain(stay, max_gpus)
 
 
 def _drain(stay: bool, max_gpus: int | None) -> int:
-    from launcher.batch.queue.runner import QueueRunner
-    from launcher.batch.queue.store import Store
-
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        return QueueRunner(Store(_warn), tell, lambda *_: None, stay, max_gpus).run()
+        return QueueRunner(Store(warn), tell, lambda *_: None, stay, max_gpus).run()
     from launcher.batch.queue.live import LiveTable
 
     with LiveTable(sys.stderr) as live:
@@ -65,15 +68,7 @@ def _drain(stay: bool, max_gpus: int | None) -> int:
 
 
 def _detach(stay: bool, max_gpus: int | None) -> int:
-    from launcher.batch.queue import turns
-    from launcher.batch.queue.control import is_paused, live_runners
-    from launcher.batch.queue.listing import PAUSED
-    from launcher.batch.queue.store import Store
-    from launcher.record.files import make_private
-    from launcher.record.paths import home
-    from launcher.system.detached import own_command, start_detached
-
-    store = Store(_warn)
+    store = Store(warn)
     entries = {entry.id: entry for entry in store.entries()}
     if not stay and not turns.in_order(entries) and not any(entry.active for entry in entries.values()):
         return _drain(stay, max_gpus)
@@ -97,9 +92,5 @@ def _detach(stay: bool, max_gpus: int | None) -> int:
         f"Watch it with: safe-train queue list --watch\nLog: {log}"
     )
     if is_paused():
-        _warn(PAUSED)
+        warn(PAUSED)
     return 0
-
-
-def _warn(text: str) -> None:
-    tell(text, "warning")

@@ -8,8 +8,13 @@ from typing import Annotated
 
 import typer
 
+from launcher.batch.queue.lookup import unstarted_jobs
 from launcher.cli.run_options import Json
 from launcher.errors import UserError
+from launcher.record.files import write_named
+from launcher.results.history.night import find_night, parse_since
+from launcher.results.history.records import Records
+from launcher.results.report.terminal import night_text
 from launcher.system.console import tell
 
 
@@ -28,11 +33,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Sum up the last night's runs."""
-    from launcher.batch.queue.unstarted import unstarted_jobs
-    from launcher.results.history.night import find_night, parse_since
-    from launcher.results.history.records import Records
-    from launcher.results.report.terminal import night_text
-
     gc.disable()  # thousands of summaries make no cycles, and looking for them takes time
     records = Records()
     night = find_night(records, None if since is None else parse_since(since, datetime.now()), unstarted_jobs)
@@ -69,19 +69,12 @@ def command(
         print(json.dumps(document), flush=True)
     elif not html:
         print(night_text(night, limit), flush=True)
-    if warning := records.warning():
-        tell(warning, "warning")
+    records.warn()
 
 
 def _save(path: Path, page: str) -> None:
-    from launcher.record.files import write_whole
-
     try:
-        path = path.expanduser()
-        if path.exists() and not path.is_file():  # a pipe or device, which a rename would replace
-            path.write_text(page, encoding="utf-8")
-        else:
-            write_whole(path.resolve(), page)
+        write_named(path := path.expanduser(), page)
     except (OSError, RuntimeError) as error:
         why = getattr(error, "strerror", error)
         raise UserError(

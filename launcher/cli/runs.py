@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 
 from launcher.cli.run_options import Json
+from launcher.results.history.find import NO_RUNS
+from launcher.results.history.records import Records
+from launcher.results.report.terminal import runs_text
 from launcher.system.console import tell
 
 
@@ -14,10 +17,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    from launcher.results.history.find import NO_RUNS
-    from launcher.results.history.records import Records
-    from launcher.results.report.terminal import runs_text
-
     records = Records()
     runs = records.newest(limit + 1)
     progress = {brief.id: records.progress(brief) for brief in runs[:limit]}
@@ -33,5 +32,4 @@ def command(
             tell("There are older runs. Raise --limit to see them.")
     elif not records.unreadable:
         tell(NO_RUNS)
-    if warning := records.warning():
-        tell(warning, "warning")
+    records.warn()

@@ -5,9 +5,14 @@ from typing import Annotated
 
 import typer
 
+from launcher.batch.queue.lookup import job_or_run, without_run
 from launcher.cli.completion import jobs_and_runs
 from launcher.cli.run_options import Json
-from launcher.system.console import tell
+from launcher.record.document import to_document
+from launcher.results.history.find import find_run
+from launcher.results.history.records import Records
+from launcher.results.history.running import progress_of
+from launcher.results.report.terminal import run_text
 
 RunChoice = Annotated[
     str | None,
@@ -21,13 +26,6 @@ RunChoice = Annotated[
 
 def command(run: RunChoice = None, as_json: Json = False) -> None:
     """Show one run: its attempts, causes and changes."""
-    from launcher.batch.queue.lookup import job_or_run, without_run
-    from launcher.record.document import to_document
-    from launcher.results.history.find import find_run
-    from launcher.results.history.records import Records
-    from launcher.results.history.running import progress_of
-    from launcher.results.report.terminal import run_text
-
     records = Records()
     meant = job_or_run(records, run)
     if isinstance(meant, int):
@@ -39,5 +37,4 @@ def command(run: RunChoice = None, as_json: Json = False) -> None:
         print(json.dumps(to_document(found), indent=2), flush=True)
     else:
         print(run_text(found, brief, progress_of(found)), flush=True)
-    if warning := records.warning():
-        tell(warning, "warning")
+    records.warn()

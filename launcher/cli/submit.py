@@ -8,12 +8,14 @@ import typer
 
 from launcher.batch.slurm.policy import DEFAULT_REQUEUES, Policy
 from launcher.batch.slurm.script import Resources
-from launcher.cli.flags import checked
-from launcher.cli.run_options import command_of, with_run_options
+from launcher.batch.slurm.submission import Submission, check
+from launcher.batch.slurm.ticket import output_file
+from launcher.cli.run_options import checked, command_of, with_run_options
 from launcher.errors import UserError
 from launcher.record.paths import new_id
 from launcher.run.options import Options
-from launcher.system.console import tell
+from launcher.run.setup import current_job
+from launcher.system.console import tell, warn
 from launcher.units import MIB, parse_duration, parse_size
 
 Partition = Annotated[str | None, typer.Option(metavar="NAME", help="Slurm's partition.")]
@@ -50,19 +52,15 @@ def command(
     resumes: Resumes = False,
 ) -> None:
     """Run -- COMMAND as a Slurm job, and print the job's id."""
-    from launcher.batch.slurm.submission import Submission, check
-    from launcher.batch.slurm.ticket import output_file
-    from launcher.run.setup import current_job
-
     resources = read_resources(partition, time, memory, cpus, extra, Policy(requeues, resumes))
     job = check(current_job(command_of(context)), options)
     submission = Submission(job, resources, options.run_id or new_id())
     for warning in submission.warnings:
-        tell(warning, "warning")
+        warn(warning)
     if options.dry_run:
         print(submission.describe())
         return
-    slurm_job, run_id = submission.submit(lambda text, _: tell(text, "warning")), submission.run_id
+    slurm_job, run_id = submission.submit(warn), submission.run_id
     tell(
         f"Submitted Slurm job {slurm_job} as run {run_id}.\n"
         f"Follow it with: safe-train logs --follow {run_id}\nOutput: {output_file(run_id)}"

@@ -1,6 +1,7 @@
 """Looks at the user's files without ever blocking on one."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 MAX_BYTES = 2**20
@@ -28,13 +29,19 @@ def read_bytes(path: Path, most: int = MAX_BYTES) -> bytes:
 
 def read_start(path: Path, count: int = 2**16) -> bytes:
     """Empty if the file cannot be read."""
-    try:
+    with suppress(OSError):
         if is_file(path):
             with path.open("rb") as file:
                 return file.read(count)
-    except OSError:
-        pass
     return b""
+
+
+def read_end(path: Path, count: int) -> str:
+    """Of a log. Empty if it cannot be read."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - count, 0))
+        return file.read().decode(errors="replace")
+    return ""
 
 
 def shown(path: Path, folder: Path) -> str:

@@ -45,7 +45,7 @@ class Program(NamedTuple):
     roots: tuple[Path, ...] = ()  # where its project's modules are imported from
     shell: str | None = None  # the text, if it is a shell script
     shell_file: Path | None = None
-    sealed: str = ""  # what keeps our code from loading inside its Python, if anything
+    bars_hooks: str = ""  # what keeps our code from loading inside its Python, if anything
     assigned: Mapping[str, str] = {}  # by `env NAME=VALUE`
     gpus: tuple[int | None, str] | None = None  # what a distributed launcher asks for, and in which words
 
@@ -71,7 +71,7 @@ class _Search:
                 rest = _after_python_flags(words[1:])
                 flags = takewhile(lambda word: word.startswith("-"), words[1:])
                 if flag := next(filter(_IGNORES_PYTHONPATH.fullmatch, flags), None):
-                    self._found = self._found._replace(sealed=f"`python {flag}` ignores PYTHONPATH")
+                    self._found = self._found._replace(bars_hooks=f"`python {flag}` ignores PYTHONPATH")
                 python, words = words[0], rest
                 if words[:1] != ("-m",):
                     return self._script(words)
@@ -97,7 +97,7 @@ class _Search:
         assigned = dict(word.split("=", 1) for word in own if re.match(r"[A-Za-z_]\w*=", word))
         self._env |= assigned
         if "PYTHONPATH" in assigned:
-            self._found = self._found._replace(sealed="the command replaces PYTHONPATH")
+            self._found = self._found._replace(bars_hooks="the command replaces PYTHONPATH")
         gpus = self._found.gpus or gpus_asked(wrapper, own)
         self._found = self._found._replace(assigned={**self._found.assigned, **assigned}, gpus=gpus)
         return ("-m", *rest[1:]) if rest[:1] == ("--module",) else rest

@@ -68,7 +68,7 @@ class _State:
         self._shell = shell
         self._folder = job.folder
         self._values = {**job.env, **shell.assigned, **{str(n): w for n, w in enumerate(shell.args, 1)}}
-        self._sealed = shell.sealed
+        self._bars_hooks = shell.bars_hooks
         self._origins: dict[str, str | None] = {}  # for each variable that the script sets
 
     def assign(self, words: list[str]) -> list[str]:
@@ -77,7 +77,7 @@ class _State:
             name, text = assignment.groups()
             self._origins[name], self._values[name] = self._origin(text), self.expand(text)
             if name == "PYTHONPATH" and name not in text:
-                self._sealed = f"{self._shell.word} replaces PYTHONPATH without keeping $PYTHONPATH in it"
+                self._bars_hooks = f"{self._shell.word} replaces PYTHONPATH without keeping $PYTHONPATH in it"
             words = words[1:]
         return words
 
@@ -100,7 +100,7 @@ class _State:
             key, equals, text = word.partition("=")
             if origin := self._origin(text if equals else word):
                 variables[key if equals else before] = origin
-        program = program._replace(sealed=program.sealed or self._sealed)
+        program = program._replace(bars_hooks=program.bars_hooks or self._bars_hooks)
         return ShellCall(program, words[-1] in _ALL_ARGUMENTS, variables)
 
     def _destination(self, words: list[str]) -> Path:

@@ -112,7 +112,7 @@ def why_not_exact(attempts: Sequence[Attempt]) -> list[str]:
 
 def unavailable(attempts: Sequence[Attempt]) -> list[str]:
     events = (each for attempt in attempts for each in attempt.events(Unavailable))
-    return [*dict.fromkeys(f"{each.feature} is not available, as {each.text}." for each in events)]
+    return [*dict.fromkeys(map(str, events))]
 
 
 def way_to_exact(attempts: Sequence[Attempt]) -> str:

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from launcher.model.failure import Kind, Signature, Strength
 
 GAP = " ... "
@@ -18,8 +20,6 @@ def comparable(text: str) -> str:
 
 @cache
 def shipped() -> tuple[Signature, ...]:
-    import yaml
-
     # Every run pays for this. The base loader guesses no types, which halves the time.
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     # As one document, the files can share their anchors.

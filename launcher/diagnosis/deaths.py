@@ -11,6 +11,7 @@ from launcher.diagnosis.findings import Findings
 from launcher.diagnosis.processes import Processes, died_trainings, swallowed
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, Verdict, judge
+from launcher.inside.safe_train_inside.observer.sources import is_project
 from launcher.inside.safe_train_inside.protocol import Died, Ended, Progress, Raised, Started, Trained
 from launcher.model.failure import Figures, Kind, Strength
 from launcher.model.run import Attempt, moment
@@ -138,7 +139,7 @@ def phase_of(attempt: Attempt) -> str | None:
     if stood and (stood[-1].trained or stood[-1].phase):
         return "evaluation" if stood[-1].trained and stood[-1].phase != "setup" else stood[-1].phase
     for death in deaths:
-        own = [function for file, _, function in death.frames if "-packages" not in file]
+        own = [function for file, _, function in death.frames if is_project(file)]
         for name in [*reversed(own), os.path.splitext(os.path.basename(death.program))[0]]:
             if "train" in name:
                 return None

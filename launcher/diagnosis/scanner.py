@@ -7,17 +7,14 @@ at work again.
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from launcher.diagnosis.figures import MemoryReport, found_full, pool_size
 from launcher.diagnosis.findings import LONG_RUN, UNEXPLAINED, Findings, Hit, Moment
 from launcher.diagnosis.lines import Splitter, clean, excerpt, split_rank
+from launcher.diagnosis.matcher import Matcher
 from launcher.diagnosis.progress_lines import LineKind, kind_of_line, says_recovered, softened
 from launcher.diagnosis.tracebacks import LANDMARKS, Part, Traceback, TracebackReader
 from launcher.model.failure import Kind, Signature, Strength
-
-if TYPE_CHECKING:
-    from launcher.diagnosis.matcher import Matcher
 
 # Small enough to stay in the processor's cache, and to bound what a chunk of short lines can allocate.
 _SLICE = 1 << 16
@@ -105,10 +102,8 @@ class Scanner:
         return None if self._on_gpu else self._cpu_fallback
 
     @cached_property
-    def _matcher(self) -> "Matcher":
-        # A job that prints nothing never pays for this.
-        from launcher.diagnosis.matcher import Matcher
-
+    def _matcher(self) -> Matcher:
+        """A job that prints nothing never pays for it."""
         return Matcher(self._signatures, LANDMARKS)
 
     def _peek(self, raw: bytes, suspicion: Hit | None) -> Hit | None:

@@ -7,8 +7,10 @@ from pathlib import Path
 from launcher.errors import UserError, did_you_mean
 from launcher.model.job import Binding, Job
 from launcher.model.ladder import Declaration
+from launcher.settings.configs.document import is_config
 from launcher.settings.configs.place import ConfigKey, shown
-from launcher.settings.configs.read import Entry, Unreadable, included, is_config, read_config
+from launcher.settings.configs.read import Entry, included, read_config
+from launcher.settings.configs.tree import Unreadable
 from launcher.settings.configs.words import files_meant, is_pattern, mentions
 
 _MOST_FILES = 100

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from launcher.command.program import Program
 from launcher.discovery.names import squeezed
 from launcher.discovery.option import option_for
 from launcher.discovery.setting import Origin
 from launcher.discovery.survey import Survey
 from launcher.errors import UserError, did_you_mean
-from launcher.model.job import Binding, Job, Place
+from launcher.model.job import Binding, Place
 from launcher.model.ladder import Declaration
 from launcher.settings.constants import ParsedValue, PassedValue
 from launcher.settings.places import Arg, Flag, Variable
@@ -16,13 +15,11 @@ from launcher.settings.places import Arg, Flag, Variable
 Found = tuple[Place, str | None]
 
 
-def bind_words(
-    declaration: Declaration, job: Job, program: Program, survey: Survey, single: bool
-) -> list[Binding]:
+def bind_words(declaration: Declaration, survey: Survey, single: bool) -> list[Binding]:
     """`single` is for a knob that is one number. Raises UserError."""
-    target = declaration.target
+    target, job, program = declaration.target, survey.job, survey.outer
     if declaration.channel == "flag":
-        found = _flag(declaration, job, program, survey, single)
+        found = _flag(declaration, survey, single)
     elif declaration.channel == "arg":
         place = Arg(target, program.word)
         passed = [(s.place, s.text) for s in survey.settings if getattr(s.place, "flag", "") == target]
@@ -43,8 +40,8 @@ def _known(place: Arg | Variable, text: str | None, survey: Survey) -> Found | N
     return next(((each.place, each.text) for each in survey.settings if each.place == place), None)
 
 
-def _flag(declaration: Declaration, job: Job, program: Program, survey: Survey, single: bool) -> Found | None:
-    flag = declaration.target
+def _flag(declaration: Declaration, survey: Survey, single: bool) -> Found | None:
+    flag, job, program = declaration.target, survey.job, survey.outer
     option = option_for(flag, survey.options)
     name = squeezed(option.name if option else flag)
     own = [each for each in survey.settings if option or isinstance(each.place, ParsedValue | PassedValue)]

@@ -9,8 +9,10 @@ from launcher.command.files import is_file, read_start, resolved
 from launcher.command.program import Program
 from launcher.discovery.names import words
 from launcher.discovery.setting import Origin, Setting
+from launcher.settings.configs.document import is_config
 from launcher.settings.configs.place import ConfigKey
-from launcher.settings.configs.read import Entry, Unreadable, included, is_config, read_config
+from launcher.settings.configs.read import Entry, included, read_config
+from launcher.settings.configs.tree import Unreadable
 
 MOST_FILES = 40
 MOST_BYTES = 2**19
@@ -54,7 +56,7 @@ def config_at(folder: Path, name: str, flag: str) -> Path | None:
     return None if large and not _CONFIG_WORD.search(f"{flag} {path.name}") else path
 
 
-class Records:
+class ConfigFiles:
     """Reads config files, up to a limit."""
 
     def __init__(self) -> None:

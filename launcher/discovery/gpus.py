@@ -8,8 +8,8 @@ from typing import NamedTuple
 from launcher.discovery.names import squeezed
 from launcher.discovery.option import option_for
 from launcher.discovery.setting import Distance, Interest, Origin, Setting
+from launcher.discovery.source.cards import CardValue, Guard
 from launcher.discovery.survey import Survey
-from launcher.discovery.traits import CardValue, Guard
 from launcher.model.job import NamedGpus
 
 _COUNT = re.compile(r"(num|n)gpus?|gpu(count|num)|gpuspernode|numdevices|numclones|nprocpernode")

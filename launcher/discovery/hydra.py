@@ -6,7 +6,7 @@ from pathlib import Path
 
 from launcher.command.files import is_file, read_start, resolved, shown
 from launcher.command.program import Program
-from launcher.discovery.config_files import MOST_FILES, Records
+from launcher.discovery.config_files import MOST_FILES, ConfigFiles
 from launcher.discovery.setting import Origin, Setting
 from launcher.settings.places import Arg, Flag
 
@@ -14,7 +14,7 @@ _DEFAULTS = re.compile(r"^defaults:[^\n]*\n((?:(?:[ \t#-][^\n]*)?\n)*)", re.MULT
 _ITEM = re.compile(r"^[ \t]*- +((?:override |optional )*)([\w./@-]+)(?: *: *[\"']?([\w./-]*))?", re.MULTILINE)
 
 
-def hydra_settings(folder: Path, name: str, program: Program, records: Records) -> list[Setting]:
+def hydra_settings(folder: Path, name: str, program: Program, config_files: ConfigFiles) -> list[Setting]:
     def typed(*flags: str) -> str | None:
         return next(filter(None, (Flag(flag, width=1).read(program.args) for flag in flags)), None)
 
@@ -36,7 +36,7 @@ def hydra_settings(folder: Path, name: str, program: Program, records: Records) 
     _, files = compose({**compose(chosen)[0], **chosen})
     merged = {}
     for path, package in files:
-        for entry in records.entries(path):
+        for entry in config_files.entries(path):
             key = f"{package}.{entry.key}".strip(".")
             place = Arg(key, program.word, f"{shown(path, program.folder)}:{entry.line}")
             if not entry.key.startswith(("defaults.", "hydra.")):

@@ -2,32 +2,31 @@
 
 from collections.abc import Callable, Sequence
 
-from launcher.command.program import Program
 from launcher.discovery.batch import find_accumulation, is_whole_batch
+from launcher.discovery.bind_file import bind_file
+from launcher.discovery.bind_python import bind_python
 from launcher.discovery.bind_words import bind_words
 from launcher.discovery.choice import NotFound
 from launcher.discovery.scale import find_named, find_scale
 from launcher.discovery.survey import Survey
 from launcher.errors import UserError
-from launcher.model.job import Binding, Job, Knob
+from launcher.model.job import Binding, Knob
 from launcher.model.ladder import ACCUMULATION, BATCH_SIZE, INPUT_SCALE, Declaration, Ladder
-from launcher.settings.amounts import has_number
+from launcher.settings.amounts import numbers_in
 from launcher.settings.places import Arg, Flag, Variable
 from launcher.units import parse_number
 
 
-def declared_knob(name: str, ladder: Ladder, job: Job, program: Program, survey: Survey) -> Knob | None:
+def declared_knob(name: str, ladder: Ladder, survey: Survey) -> Knob | None:
     """None if the declarations bind nothing. Raises UserError, or NotFound if they are out of reach."""
     declarations = [each for each in ladder.knobs.get(name, ()) if each.channel]
     single = name in (BATCH_SIZE, ACCUMULATION)
-    pairs = [
-        (each, binding) for each in declarations for binding in _bind(each, job, program, survey, single)
-    ]
+    pairs = [(each, binding) for each in declarations for binding in _bind(each, survey, single)]
     if not pairs:
         return None
     bindings = tuple(dict.fromkeys(binding for _, binding in pairs))
     place = bindings[0].place
-    if isinstance(place, Flag | Arg) and survey.swallows_arguments and place.read(job.argv) is None:
+    if isinstance(place, Flag | Arg) and survey.swallows_arguments and place.read(survey.job.argv) is None:
         raise NotFound(f"{survey.swallows_arguments} does not pass {place} on")
     given = next((each.start for each in ladder.knobs[name] if each.start and not each.channel), None)
     original = given or bindings[0].original
@@ -38,7 +37,7 @@ def declared_knob(name: str, ladder: Ladder, job: Job, program: Program, survey:
         number = parse_number(original or "")
     for declaration, binding in pairs if name == INPUT_SCALE else pairs[:1]:
         if _needs_number(name, ladder) and (
-            not has_number(binding.original or "") if name == INPUT_SCALE else number is None
+            not numbers_in(binding.original or "") if name == INPUT_SCALE else number is None
         ):
             raise UserError(
                 f"{declaration.where}: the command gives no number for {binding.place}, and the ladder "
@@ -68,6 +67,8 @@ def discovered_knob(
     except NotFound:
         if not survey.mentions(variable):
             raise
+    except Exception as error:  # no fault of ours may keep a healthy job from starting
+        raise NotFound(f"the search failed with {error!r}") from None
     if name == INPUT_SCALE:
         return Knob(name, (Binding(Variable(variable), None),), 1.0)
     number = parse_number(default or "")
@@ -99,15 +100,9 @@ def _needs_number(name: str, ladder: Ladder) -> bool:
     return name == ACCUMULATION or any(name == INPUT_SCALE or change.how != "set" for change in changes)
 
 
-def _bind(
-    declaration: Declaration, job: Job, program: Program, survey: Survey, single: bool
-) -> list[Binding]:
+def _bind(declaration: Declaration, survey: Survey, single: bool) -> list[Binding]:
     if declaration.channel == "file":
-        from launcher.discovery.bind_file import bind_file
-
-        return bind_file(declaration, job)
+        return bind_file(declaration, survey.job)
     if declaration.channel == "python":
-        from launcher.discovery.bind_python import bind_python
-
-        return bind_python(declaration, job, survey.program)
-    return bind_words(declaration, job, program, survey, single)
+        return bind_python(declaration, survey.job, survey.program)
+    return bind_words(declaration, survey, single)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from launcher.command.files import read_start, shown
 from launcher.command.program import Program, locate
-from launcher.discovery.config_files import Records, config_at
+from launcher.discovery.config_files import ConfigFiles, config_at
 from launcher.discovery.names import is_accumulation, squeezed
 from launcher.discovery.seen import Seen
 from launcher.discovery.setting import Origin, Setting
@@ -59,11 +59,11 @@ def _names(setting: Setting, path: tuple[str, ...]) -> bool:
     return list(map(squeezed, setting.path)) == list(map(squeezed, path[-len(setting.path) :]))
 
 
-def opened_settings(seen: Seen, records: Records, known: Sequence[Path]) -> Iterator[Setting]:
+def opened_settings(seen: Seen, config_files: ConfigFiles, known: Sequence[Path]) -> Iterator[Setting]:
     """From the files that it read, and the modules that it loaded by a path or a name of its own making."""
     searched = {os.path.realpath(path) for path in (*known, Path(seen.program))}
     words = {part for word in seen.arguments for part in (word, *re.split(r"[=:]", word))}
-    warnings = list(records.warnings)
+    warnings = list(config_files.warnings)
     for name in seen.files:
         path = config_at(Path(seen.folder), name, "")
         if not path or os.path.realpath(path) in searched or _NOT_THE_JOBS.search(name):
@@ -71,6 +71,6 @@ def opened_settings(seen: Seen, records: Records, known: Sequence[Path]) -> Iter
         if path.suffix == ".py" and not _TELLING.search(read_start(path)):
             continue
         named = path.stem in {Path(word).stem for word in words}
-        for setting in records.settings([path], Origin.OTHER_CONFIG):
+        for setting in config_files.settings([path], Origin.OTHER_CONFIG):
             yield replace(setting, asked=named + (not words.isdisjoint(setting.path[:-1])))
-    records.warnings[:] = warnings
+    config_files.warnings[:] = warnings

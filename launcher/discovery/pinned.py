@@ -14,7 +14,8 @@ from launcher.discovery.gpus import Wanted, cards_wanted, is_given_several_cards
 from launcher.discovery.survey import Survey
 from launcher.model.job import Job, NamedGpus, Plan
 from launcher.model.ladder import BATCH_SIZE
-from launcher.settings.configs.read import Unreadable, read_config
+from launcher.settings.configs.read import read_config
+from launcher.settings.configs.tree import Unreadable
 
 _ASSIGNMENT = "CUDA_VISIBLE_DEVICES="
 _LIST = re.compile(r"-1|[0-9,]*|(GPU|MIG)-[\w,/-]*")

@@ -7,9 +7,9 @@ from launcher.command.program import locate
 from launcher.discovery import loaders
 from launcher.discovery.batch import find_batch, find_evaluation_batch
 from launcher.discovery.choice import NotFound
-from launcher.discovery.discover import settle
 from launcher.discovery.knobs import with_limits
 from launcher.discovery.names import is_batch
+from launcher.discovery.plan import settle
 from launcher.discovery.seen import Seen
 from launcher.discovery.setting import Origin
 from launcher.discovery.source.module import read_source
@@ -38,9 +38,8 @@ def _training(plan: Plan, ladder: Ladder, job: Job, seen: Seen) -> Plan:
     names = [name for name in ladder.changed_knobs if name == BATCH_SIZE or name in plan.missing]
     if not names or _was_edited(plan):
         return plan
-    program = locate(job)
     try:
-        knobs, missing = settle(names, ladder, job, program, Survey(job, program, seen=seen), _batch)
+        knobs, missing = settle(names, ladder, Survey(job, locate(job), seen=seen), _batch)
     except UserError:  # a binding of the ladder's that suits the command, but not the program that failed
         return plan
     if BATCH_SIZE in knobs and BATCH_SIZE in plan.knobs and not knobs[BATCH_SIZE].spans_gpus:

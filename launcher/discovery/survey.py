@@ -5,18 +5,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from launcher.command.files import read_start, resolved, shown
 from launcher.command.program import Program, program_name
 from launcher.command.shell import find_call
-from launcher.discovery.config_files import Records, config_at, is_input, named_configs
+from launcher.discovery.config_files import ConfigFiles, config_at, is_input, named_configs
+from launcher.discovery.hydra import hydra_settings
 from launcher.discovery.names import Role, role_of
 from launcher.discovery.observed import failed_program, from_inside, opened_settings, with_parsed
 from launcher.discovery.option import Option, Position
 from launcher.discovery.seen import Seen
 from launcher.discovery.setting import Interest, Origin, Setting, Use
-from launcher.discovery.traits import Traits
+from launcher.discovery.source.config_paths import config_paths
+from launcher.discovery.source.module import BadSource
+from launcher.discovery.source.reading import Reading, Traits
 from launcher.discovery.typed import (
     positional_settings,
     shell_text_settings,
@@ -26,16 +28,13 @@ from launcher.discovery.typed import (
 from launcher.model.job import Job
 from launcher.settings.places import Arg, Flag
 
-if TYPE_CHECKING:
-    from launcher.discovery.source.reading import Reading
-
 
 class Survey:
     def __init__(self, job: Job, outer: Program, files: bool = True, seen: Seen | None = None) -> None:
         """Without `files` no config is opened. With `seen` it is about the program that failed."""
         self.seen = seen
         self.warnings: list[str] = []
-        self._job, self._outer = job, outer
+        self.job, self.outer = job, outer
         self._call = find_call(outer, job) if outer.shell else None
         self.program = self._call.program if self._call else outer
         self.launched_on = outer.gpus or self.program.gpus
@@ -49,7 +48,7 @@ class Survey:
         self._reading = self._read_script()
         self.traits = self._reading.traits if self._reading else Traits()
         self.options = self._reading.options if self._reading else []
-        self._records = Records()
+        self._config_files = ConfigFiles()
         typed = self._typed()
         by_key = {".".join(setting.path): setting for setting in typed}
         untyped = [option for option in self.options if option.name not in by_key and option.width != 0]
@@ -58,9 +57,9 @@ class Survey:
         )
         self.settings += self._reading.variables if self._reading else []
         if seen:
-            opened = opened_settings(seen, self._records, self.sources)
+            opened = opened_settings(seen, self._config_files, self.sources)
             self.settings = with_parsed([*self.settings, *opened], seen, self.program, self._inner)
-        self.warnings += self._records.warnings
+        self.warnings += self._config_files.warnings
 
     @property
     def only_evaluates(self) -> bool:
@@ -71,7 +70,7 @@ class Survey:
     @property
     def swallows_arguments(self) -> str:
         """The command's program, if words that are added to the command would go no further."""
-        outer = self._outer
+        outer = self.outer
         if outer.shell is not None and not re.search(r"\$\{?[@*1-9]|getopts", outer.shell):
             return outer.word if outer.shell_file else "the shell"
         return outer.word if program_name(outer.word) == "make" else ""
@@ -79,7 +78,7 @@ class Survey:
     @property
     def sources(self) -> tuple[Path, ...]:
         modules = self._reading.project.texts if self._reading else ()
-        paths = (self._outer.shell_file, self.program.script, *modules, *self._records.files)
+        paths = (self.outer.shell_file, self.program.script, *modules, *self._config_files.files)
         return tuple(dict.fromkeys(filter(None, paths)))
 
     @property
@@ -89,7 +88,7 @@ class Survey:
     @property
     def misses_config(self) -> bool:
         """Whether the script loads a config that was not found."""
-        return self.traits.loads_config and not any(self._records.files.values())
+        return self.traits.loads_config and not any(self._config_files.files.values())
 
     def uses(self, interest: Interest) -> list[Use]:
         # The script may take a setting from sys.argv by its position.
@@ -103,21 +102,18 @@ class Survey:
 
     def mentions(self, word: str) -> bool:
         texts = self._reading.project.texts.values() if self._reading else ()
-        return any(word in text for text in (self._outer.shell or "", *self._job.argv, *texts))
+        return any(word in text for text in (self.outer.shell or "", *self.job.argv, *texts))
 
-    def _read_script(self) -> "Reading | None":
+    def _read_script(self) -> Reading | None:
         script = self.program.script
         if script is None:
             return None
-        from launcher.discovery.source.module import BadSource
-        from launcher.discovery.source.reading import Reading
-
         try:
             reading = Reading(
-                script, self.program, self._job.folder, {**self._job.env, **self.program.assigned}
+                script, self.program, self.job.folder, {**self.job.env, **self.program.assigned}
             )
         except BadSource as error:
-            self.warnings.append(f"{shown(script, self._job.folder)} was not searched for knobs: {error}.")
+            self.warnings.append(f"{shown(script, self.job.folder)} was not searched for knobs: {error}.")
             return None
         self.warnings += reading.project.warnings
         return reading
@@ -125,10 +121,10 @@ class Survey:
     def _typed(self) -> list[Setting]:
         typed = typed_settings(self.program, self.options)
         if self._call:
-            return [through_shell(each, self._call, self._outer, self.options) for each in typed]
+            return [through_shell(each, self._call, self.outer, self.options) for each in typed]
         if self._inner:
             return [from_inside(each, self.program) for each in typed]
-        inline = self._outer.shell if not self._outer.shell_file else None
+        inline = self.outer.shell if not self.outer.shell_file else None
         return typed + shell_text_settings(inline or "")
 
     def _defaults(self, options: list[Option]) -> Iterator[Setting]:
@@ -137,7 +133,7 @@ class Survey:
             text = filed.get(option.name, option.default)
             reaches = self._open and (not self._call or option.position is Position.LAST)
             if reaches and option.position is not Position.UNSURE:
-                place = option.added(self._outer.word)
+                place = option.added(self.outer.word)
                 yield Setting(tuple(option.name.split(".")), text, place, Origin.OPTION, option.help)
             elif self._reading and option.name not in filed and (default := self._reading.default_of(option)):
                 yield default
@@ -150,13 +146,11 @@ class Survey:
         return self.program._replace(args=tuple(b" ".join(texts).decode(errors="replace").split()))
 
     def _configs(self, untyped: list[Option], typed: dict[str, Setting]) -> Iterator[Setting]:
-        program, records = self.program, self._records
+        program, config_files = self.program, self._config_files
         if application := self._reading.hydra() if self._reading else None:
-            from launcher.discovery.hydra import hydra_settings
-
-            for setting in hydra_settings(*application, program, records) if self._open else ():
+            for setting in hydra_settings(*application, program, config_files) if self._open else ():
                 if isinstance(setting.place, Arg) and setting.place.key not in typed:
-                    yield replace(setting, place=replace(setting.place, script=self._outer.word))
+                    yield replace(setting, place=replace(setting.place, script=self.outer.word))
             return
         if program_name(program.word) in ("yolo", "ultralytics") and program.script and self._open:
             yield from (each for each in self._yolo_defaults(program.script) if each.name not in typed)
@@ -165,23 +159,23 @@ class Survey:
             for each in untyped
             if is_input(each.name)
         ]
-        yield from records.settings([*filter(None, defaults), *named_configs(program)], Origin.NAMED_CONFIG)
+        yield from config_files.settings(
+            [*filter(None, defaults), *named_configs(program)], Origin.NAMED_CONFIG
+        )
         for path in self._configs_in_source():
-            if path not in records.files and config_at(program.folder, str(path), ""):
-                yield from records.settings([path], Origin.OTHER_CONFIG)
+            if path not in config_files.files and config_at(program.folder, str(path), ""):
+                yield from config_files.settings([path], Origin.OTHER_CONFIG)
 
     def _configs_in_source(self) -> Iterator[Path]:
         if self._reading:
-            from launcher.discovery.source.config_paths import config_paths
-
             yield from config_paths(self._reading.project, self.program.folder)
 
     def _yolo_defaults(self, script: Path) -> Iterator[Setting]:
         """Ultralytics takes any key of its packaged default.yaml as `key=value`."""
         path = script.with_name("default.yaml")
         if not any(word.startswith("cfg=") for word in self.program.args):
-            for entry in self._records.entries(path):
-                place = Arg(entry.key, self._outer.word, f"{shown(path, self._job.folder)}:{entry.line}")
+            for entry in self._config_files.entries(path):
+                place = Arg(entry.key, self.outer.word, f"{shown(path, self.job.folder)}:{entry.line}")
                 yield Setting((entry.key,), entry.text, place, Origin.NAMED_CONFIG)
 
 

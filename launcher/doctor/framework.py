@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from launcher.diagnosis.catalogue import catalogue
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances, judge
-from launcher.doctor.finding import Finding, Level
+from launcher.doctor.machine import Finding, Level
 from launcher.errors import UserError
 from launcher.gpus.choice import Need
 from launcher.gpus.reservation import Reservation
@@ -74,9 +74,7 @@ def check_frameworks(python: str, reservation: Reservation, env: Mapping[str, st
 
 def _unavailable(events: Path) -> dict[str, None]:
     sent = (read_event(json.loads(line)) for line in events.read_bytes().splitlines())
-    return dict.fromkeys(
-        f"{e.feature} is not available: {e.text}." for e in sent if isinstance(e, Unavailable)
-    )
+    return dict.fromkeys(str(each) for each in sent if isinstance(each, Unavailable))
 
 
 def _probe(framework: _Framework, python: str, env: Mapping[str, str], has_card: bool) -> tuple[Level, str]:

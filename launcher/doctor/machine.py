@@ -2,9 +2,10 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from launcher.doctor.finding import Finding
 from launcher.errors import UserError
 from launcher.gpus.listing import describe_card, survey
 from launcher.gpus.reservation import Reservation
@@ -12,6 +13,15 @@ from launcher.gpus.visible import GROWTH, growth_mistake
 from launcher.ladder.load import load_ladder
 from launcher.record.files import make_private
 from launcher.record.paths import home
+
+Level = Literal["ok", "note", "problem"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    level: Level
+    text: str
 
 
 def check_cards(reservation: Reservation) -> Iterator[Finding]:

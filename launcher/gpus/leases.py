@@ -17,10 +17,10 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import CardState, Hold
+from launcher.gpus.choice import CardState, Hold, Waiter
 from launcher.gpus.processes import descends_from, is_suspended, own_ancestors
-from launcher.gpus.turns import Waiter
-from launcher.system import Lease, Post, pid_space
+from launcher.system import Lease, Post
+from launcher.system.proc import pid_space
 
 _DEEPEST_NESTING = 4
 _LONGEST_LABEL = 70

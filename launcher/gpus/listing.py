@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import CardState, Hold, Need, ranked, sizes_needed
+from launcher.gpus.choice import CardState, Hold, Need, Waiter, kept_cards, ranked, sizes_needed
 from launcher.gpus.leases import LeaseTable
 from launcher.gpus.processes import describe_holders, describe_process
-from launcher.gpus.turns import Waiter, kept_cards
 from launcher.gpus.visible import VISIBLE, units_of
 from launcher.units import format_size
 

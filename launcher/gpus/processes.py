@@ -4,13 +4,13 @@ import os
 from contextlib import suppress
 from functools import cache
 
+import psutil
+
 from launcher.gpus.cards import Card, Holder
 from launcher.units import format_size
 
 
 def describe_process(pid: int) -> str:
-    import psutil
-
     with suppress(psutil.Error, OSError, ValueError, OverflowError):
         process = psutil.Process(pid)
         return f"{process.name()} (pid {pid}, {process.username()})"
@@ -25,8 +25,6 @@ def describe_holders(card: Card) -> list[str]:
 
 
 def descends_from(pid: int, ancestor: int) -> bool:
-    import psutil
-
     with suppress(psutil.Error, ValueError, OverflowError):
         process: psutil.Process | None = psutil.Process(pid)
         while process and (process := process.parent()):
@@ -37,8 +35,6 @@ def descends_from(pid: int, ancestor: int) -> bool:
 
 @cache
 def own_ancestors() -> frozenset[int]:
-    import psutil
-
     with suppress(psutil.Error):
         return frozenset(parent.pid for parent in psutil.Process().parents())
     return frozenset()
@@ -49,15 +45,7 @@ def own_holders(card: Card) -> list[Holder]:
     return [holder for holder in card.holders or () if descends_from(holder.pid, os.getpid())]
 
 
-def is_visible(pid: int) -> bool:
-    import psutil
-
-    return bool(psutil.pid_exists(pid))
-
-
 def is_suspended(pid: int) -> bool:
-    import psutil
-
     with suppress(psutil.Error, ValueError, OverflowError):
         return bool(psutil.Process(pid).status() == psutil.STATUS_STOPPED)
     return False

@@ -8,12 +8,20 @@ from typing import NamedTuple
 
 from launcher.errors import UserError
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import Need, how_many, is_larger, needed_free, ranked, sizes_needed
+from launcher.gpus.choice import (
+    Need,
+    Waiter,
+    how_many,
+    is_larger,
+    kept_cards,
+    needed_free,
+    ranked,
+    sizes_needed,
+)
 from launcher.gpus.leases import Claims, LeaseTable, choosing, short
 from launcher.gpus.listing import describe_launcher, describe_users, with_facts
 from launcher.gpus.nvml import NoDriver, Nvml
 from launcher.gpus.request import Request
-from launcher.gpus.turns import Waiter, kept_cards
 from launcher.gpus.visible import VISIBLE, Allowed, allowed_cards, named_cards, units_of
 from launcher.model.job import NamedGpus
 from launcher.system import Post

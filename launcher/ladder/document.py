@@ -84,7 +84,7 @@ class Node:
 
 def parse_document(text: str, source: str) -> Node:
     try:
-        roots = [_node(each, source, {}) for each in documents(text, MAX_DEPTH, MAX_NODES)]
+        roots = [_node(each, source) for each in documents(text, MAX_DEPTH, MAX_NODES)]
     except Refused as error:
         raise UserError(f"{source}:{error.node.line}: {error}.") from None
     except yaml.MarkedYAMLError as error:
@@ -114,17 +114,15 @@ def _syntax_error(text: str, source: str, line: int, problem: str) -> str:
     return f"{source}:{line + 1}: not valid YAML ({problem}). Check the indentation, colons and quotes."
 
 
-def _node(written: Written, source: str, made: dict[Written, Node]) -> Node:
+def _node(written: Written, source: str) -> Node:
     written = written.named
-    if written not in made:
-        node = made[written] = Node(f"{source}:{written.line}")
-        if written.tag not in _PLAIN_TAGS:
-            node.fail(f"the tag `{written.tag}` is not allowed. A ladder holds plain values only: remove it.")
-        children = [_node(child, source, made) for child in written.children]
-        if written.kind == "list":
-            node.sequence = children
-        elif written.kind == "mapping":
-            node.pairs = list(zip(children[::2], children[1::2], strict=True))
-        elif written.style or written.text not in _NULLS:
-            node.scalar = written.text
-    return made[written]
+    node, children = Node(f"{source}:{written.line}"), [_node(child, source) for child in written.children]
+    if written.tag not in _PLAIN_TAGS:
+        node.fail(f"the tag `{written.tag}` is not allowed. A ladder holds plain values only: remove it.")
+    if written.kind == "list":
+        node.sequence = children
+    elif written.kind == "mapping":
+        node.pairs = list(zip(children[::2], children[1::2], strict=True))
+    elif written.style or written.text not in _NULLS:
+        node.scalar = written.text
+    return node

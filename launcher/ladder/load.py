@@ -1,5 +1,6 @@
 """Finds a ladder by path or name, and reads it with whatever it extends."""
 
+import os
 from pathlib import Path
 
 from launcher.encoding import decode, unmarked
@@ -57,11 +58,8 @@ def _locate(choice: str, folder: Path, where: str) -> Path:
     # A file without an extension that shares a preset's name is likelier a program than a ladder.
     if choice in preset_names():
         return PRESETS / f"{choice}.yaml"
-    try:
-        if path.exists():
-            return path
-    except OSError:
-        pass
+    if os.path.exists(path):
+        return path
     hint = "Check the path." if path.suffix else did_you_mean(choice, preset_names())
     raise UserError(f"{where}: `{choice}` is neither a file nor a shipped ladder. {hint}")
 

@@ -1,10 +1,15 @@
-"""The run record as JSON."""
+"""The run record as JSON, and the versioned form that all stored files share."""
 
 import json
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, TypeVar
 
 from launcher.model.run import Run
+from launcher.record.files import make_private, write_whole
+from launcher.record.paths import RunPaths
 
 FORMAT = 1
 T = TypeVar("T")
@@ -16,6 +21,18 @@ def to_document(run: Run) -> dict[str, Any]:
 
 def from_json(text: str | bytes) -> Run:
     return read_stored(text, Run, FORMAT, "a run record")
+
+
+def read_record(run_id: str | None) -> Run | None:
+    with suppress(OSError, ValueError):
+        return from_json(RunPaths.of(run_id).record.read_bytes()) if run_id else None
+    return None
+
+
+def store(path: Path, version: int, fields: Mapping[str, Any]) -> None:
+    """Raises OSError."""
+    make_private(path.parent)
+    write_whole(path, json.dumps({"format": version, **fields}) + "\n")
 
 
 def read_stored(text: str | bytes, shape: type[T], newest: int, what: str) -> T:

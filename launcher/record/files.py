@@ -40,3 +40,11 @@ def write_whole(path: Path, text: str, spare: Path | None = None) -> None:
         with suppress(OSError):
             draft.unlink()
         raise
+
+
+def write_named(path: Path, text: str) -> None:
+    """To a path that the user gave. A rename would replace a pipe, a device or a link."""
+    if path.exists() and not path.is_file():
+        path.write_text(text, encoding="utf-8")
+    else:
+        write_whole(path.resolve(), text)

@@ -1,24 +1,21 @@
 """Whether a run is still going. Its record says `running` for ever if its launcher was killed."""
 
-import os
-import re
+import shutil
 import socket
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+import psutil
+
 from launcher.model.run import Run, moment
 from launcher.record.paths import RunPaths
+from launcher.system.slurm import SLURM_ENDS, own_jobs
 
 # A launcher rewrites its record every minute. The rest allows for NFS's caches and for clocks that differ.
 _LONGEST_SILENCE = 5 * 60
 _START_TIME_ERROR = 2
-_SQUEUE_PATIENCE = 5
 _SQUEUE_KEEPS = 5
-SLURM_ENDS = {
-    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
-    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
-}
 
 
 def is_live(run: Run) -> bool:
@@ -32,8 +29,6 @@ def launcher_is_alive(run: Run) -> bool:
         return False
     if run.host != socket.gethostname():
         return time.time() - last_heard(run) < _LONGEST_SILENCE
-    import psutil
-
     try:
         process = psutil.Process(run.pid)
         # Whoever has the id now was started after the launcher's last word.
@@ -66,15 +61,13 @@ _listing = _Listing()
 def _slurm_will_start(run: Run) -> bool:
     if not run.slurm_job:
         return False
-    import shutil
-
     if not shutil.which("squeue"):
         return not run.pid
     heard = last_heard(run)
     unlisted = _listing.jobs is not None and run.slurm_job not in _listing.jobs
     just_submitted = unlisted and _listing.asked < heard + _START_TIME_ERROR
     if just_submitted or time.time() - _listing.answered > _SQUEUE_KEEPS:
-        _listing.asked, _listing.jobs, _listing.answered = time.time(), _ask_slurm(), time.time()
+        _listing.asked, _listing.jobs, _listing.answered = time.time(), own_jobs(), time.time()
     if _listing.jobs is None:
         return True  # a busy controller is no reason to call a job dead
     state, seconds_run = _listing.jobs.get(run.slurm_job, ("COMPLETED", 0))
@@ -82,35 +75,3 @@ def _slurm_will_start(run: Run) -> bool:
         # An allocation may outlive its launcher. One that began since the last word has a new one coming.
         return _listing.asked - seconds_run > heard
     return state not in SLURM_ENDS
-
-
-def _ask_slurm() -> dict[str, tuple[str, int]] | None:
-    import getpass
-    import subprocess
-
-    # A user's own SQUEUE_ settings would filter the list.
-    env = {name: text for name, text in os.environ.items() if not name.startswith("SQUEUE_")}
-    try:
-        layout = "--noheader", "--all", "--states=all", "--format=%A %T %M"
-        listing = subprocess.run(
-            ["squeue", f"--user={getpass.getuser()}", *layout],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=env,
-            timeout=_SQUEUE_PATIENCE,
-            check=True,
-            encoding="utf-8",
-            errors="replace",
-        ).stdout
-    except (OSError, KeyError, subprocess.SubprocessError):
-        return None
-    rows = [line.split() for line in listing.splitlines()]
-    return {row[0]: (row[1], slurm_seconds(row[2]) or 0) for row in rows if len(row) == 3}
-
-
-def slurm_seconds(clock: str) -> int | None:
-    """Of [days-][hours:]minutes:seconds."""
-    if not re.fullmatch(r"\d+([-:]\d+)+", clock):
-        return 0 if clock == "INVALID" else None  # how Slurm shows a time that has run out
-    parts = reversed(re.split("[-:]", clock))
-    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))

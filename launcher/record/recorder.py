@@ -1,6 +1,7 @@
 """Keeps a run's record on disk. Trouble with the disk costs one warning."""
 
 import json
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from launcher.model.run import Run
 from launcher.model.traces import Traces
 from launcher.record.document import read_stored, to_document
-from launcher.record.files import make_private, write_whole
+from launcher.record.files import make_private, write_named, write_whole
 from launcher.record.paths import RunPaths
 from launcher.record.secrets import scrub
 
@@ -88,10 +89,8 @@ class Recorder:
 
     def _save_report(self, report: Path, text: str) -> None:
         try:
-            if not report.exists() or report.is_file():
-                write_whole(report.resolve(), text)
-            elif self.run.status != "running":  # a pipe or device, which a rename would replace
-                report.write_text(text, encoding="utf-8")
+            if self.run.status != "running" or report.is_file() or not report.exists():  # a pipe gets one
+                write_named(report, text)
         except OSError as error:
             self._warn(f"Cannot write the report {report} ({error.strerror}). The job goes on.", "report")
 
@@ -103,8 +102,6 @@ class Recorder:
             problem = f"Cannot write to {paths.folder.parent} ({error.strerror}); set SAFE_TRAIN_HOME."
         else:
             return paths
-        import tempfile
-
         with suppress(OSError):
             paths = RunPaths(Path(tempfile.mkdtemp(prefix="safe-train-")))
             self._warn(f"{problem} This run's logs go to {paths.folder}.", "disk")

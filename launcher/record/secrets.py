@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
+from urllib.parse import quote, unquote
 
 MASK = "***"
 # Replacing a shorter value wherever it appears would garble ordinary text.
@@ -98,8 +99,6 @@ def _ends_in(words: str, name: str) -> bool:
 
 def _spellings(value: str) -> Iterator[str]:
     """As an error may quote it: by line, with its spaces evened out, in Python's quotes, or in a URL."""
-    from urllib.parse import quote, unquote
-
     yield from (value, repr(value)[1:-1], unquote(value), quote(value, safe="", errors="replace"))
     yield from (" ".join(line.split()) for line in value.splitlines())
 

@@ -1,10 +1,10 @@
 """What a smaller batch really did: to the failure, and to the experiment."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from launcher.inside.safe_train_inside.observer.sources import is_project
 from launcher.inside.safe_train_inside.protocol import Died, Given, Training
 from launcher.model.fidelity import CHANGED, EQUIVALENT, UNVERIFIED, Caveat
 from launcher.model.job import Knob, Plan
@@ -96,7 +96,7 @@ def _same_allocation(attempts: Sequence[Attempt]) -> str:
 def failing_line(attempt: Attempt) -> str:
     """The innermost line of the project's own code."""
     frames = [frame for death in attempt.events(Died)[:1] for frame in death.frames]
-    own = [frame for frame in frames if not re.search("-packages|safe_train_inside|^<", frame[0])]
+    own = [frame for frame in frames if is_project(frame[0]) and not frame[0].startswith("<")]
     return f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else ""
 
 

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -25,24 +25,23 @@ from launcher.record.recorder import Recorder
 from launcher.record.secrets import mask_command
 from launcher.run.attempt.card_check import CardCheck
 from launcher.run.attempt.card_sampler import CardSampler
-from launcher.run.attempt.environment import attempt_environment
+from launcher.run.attempt.environment import attempt_environment, reaching, runs_python
 from launcher.run.attempt.events import EventReader
 from launcher.run.attempt.inside import Inside
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.job_config import with_hooks
 from launcher.run.attempt.log import Log
 from launcher.run.attempt.pace_meter import PaceMeter
-from launcher.run.attempt.reach import reaching, runs_python
 from launcher.run.attempt.relay import Relay
 from launcher.run.attempt.supervisor import Supervision, Supervisor, cpu_fallback_warning
 from launcher.run.attempt.tracing import FileTracer, files_read
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.checkpoints.leftovers import Start
 from launcher.run.setup import Setup
+from launcher.settings.configs.delivery import deliver
 from launcher.settings.launch import public_settings
-from launcher.settings.staging import Stage, staged
-from launcher.system import oom_kills
 from launcher.system.console import Console
+from launcher.system.proc import oom_kills
 from launcher.system.stdin import Input
 from launcher.units import format_duration
 
@@ -76,8 +75,9 @@ class Attempter:
         launch = launch._replace(
             job_config=with_hooks(launch.job_config, setup, settings, self.recorder, larger_card)
         )
-        stage = Stage(paths.configs(number) if paths else None, files_read(run.attempts), self._tell)
-        with staged(launch, stage) as launch:
+        keep = paths.configs(number) if paths else None
+        with ExitStack() as cleanup:
+            launch = deliver(launch, setup.job.folder, keep, files_read(run.attempts), self._tell, cleanup)
             attempt = Attempt(
                 number=number,
                 settings=public_settings(setup.ladder, settings),
@@ -110,7 +110,7 @@ class Attempter:
             with reader, start.watching(attempt) if start else nullcontext():
                 self._run(attempt, launch.argv, env, cards, reader)
         if attempt.watched is False and runs_python(program) and not attempt.ended_by:
-            why = f" ({program.sealed})" if program.sealed else ""
+            why = f" ({program.bars_hooks})" if program.bars_hooks else ""
             self.console.warn(
                 f"safe-train's hooks did not load in this job{why}, so only its output was seen.", "hooks"
             )

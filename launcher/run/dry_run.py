@@ -13,17 +13,27 @@ from launcher.remedies.table import remedy
 from launcher.run.attempt.environment import attempt_environment, with_defaults
 from launcher.run.gpu_assignment import with_cards
 from launcher.run.narration import describe_cards
+from launcher.run.options import Options
 from launcher.run.remembering import EarlierRuns
-from launcher.run.setup import Setup
+from launcher.run.setup import Setup, set_up
 from launcher.settings.launch import describe_changes, make_launch
-from launcher.system.console import tell
+from launcher.system.console import printable, warn
 
 _MOST_REPEATS = 12
 
 
+def show_dry_run(options: Options, command: list[str]) -> int:
+    setup = set_up(options, command)
+    for warning in setup.warnings:
+        warn(warning)
+    for line in describe_run(setup):
+        print(printable(line))
+    return 0
+
+
 def describe_run(setup: Setup) -> Iterator[str]:
     reservation, job = setup.reservation, setup.job
-    earlier = EarlierRuns(setup, lambda text, _topic: tell(text, "warning"))
+    earlier = EarlierRuns(setup, warn)
     cards, obstacles = reservation.preview(earlier.need())
     argv = with_cards(job.argv, reservation, cards) if cards else job.argv
     yield f"Command: {shlex.join(mask_command(argv))}"

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from launcher.decision import conclusions
 from launcher.decision.decide import Retry, Stop, decide
@@ -23,19 +22,17 @@ from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.pace_meter import PaceMeter
 from launcher.run.attempt.watchdog import Ending
 from launcher.run.attempting import Attempter
-from launcher.run.checkpoints.search import Survey, is_checkpoint, standing_for
+from launcher.run.checkpoints.search import FileListing, is_checkpoint, standing_for
 from launcher.run.gpu_assignment import GpuAssignment, with_cards
 from launcher.run.narration import describe_failure, describe_slowness, describe_start, summary
 from launcher.run.opening import open_run
+from launcher.run.prepare_retry import RetryPreparation
 from launcher.run.remembering import EarlierRuns
 from launcher.run.setup import Setup
 from launcher.settings.launch import describe_changes, make_launch, numbered
 from launcher.system.console import Console, Tone
 from launcher.system.events import Interrupted
 from launcher.units import format_duration
-
-if TYPE_CHECKING:
-    from launcher.run.prepare_retry import RetryPreparation
 
 _TONES: dict[Status, Tone] = {"succeeded": "good", "failed": "bad"}
 _DEADLINE = "The ladder's `deadline` has passed."
@@ -86,7 +83,7 @@ class Runner:
 
     def _climb(self) -> None:
         self._gpus.start()
-        self._survey = Survey(self._setup.job)
+        self._listing = FileListing(self._setup.job)
         decision = self._first_step()
         while isinstance(decision, Retry):
             self._prepare(decision)
@@ -195,11 +192,9 @@ class Runner:
         return self._attempter.attempt(launch, settings, changes, start, self._gpus.has_larger_card())
 
     @cached_property
-    def _preparation(self) -> "RetryPreparation":
-        from launcher.run.prepare_retry import RetryPreparation
-
+    def _preparation(self) -> RetryPreparation:
         return RetryPreparation(
-            self._setup, self._recorder, self._attempter, self._survey, self._console, lambda: self._sleep(0)
+            self._setup, self._recorder, self._attempter, self._listing, self._console, lambda: self._sleep(0)
         )
 
     def _say_waiting(self, text: str) -> None:

@@ -18,7 +18,7 @@ from launcher.run.checkpoints.search import (
     CLOCK_SLACK,
     SEARCH_SECONDS,
     Changes,
-    Survey,
+    FileListing,
     is_checkpoint,
     matches,
     modified,
@@ -35,7 +35,7 @@ class RetryPreparation:
     setup: Setup
     recorder: Recorder
     attempter: Attempter
-    survey: Survey
+    listing: FileListing
     console: Console
     check: Callable[[], None]  # raises if the run must not go on
 
@@ -46,7 +46,7 @@ class RetryPreparation:
         attempts, traces, job = self.recorder.run.attempts, self.recorder.traces, self.setup.job
         named, seen = self._named(attempts[-1]), standing_for(traces.written)
         words = [*job.argv, *attempts[-1].command[1:]]
-        changes = self.survey.changes(_start(attempts[0]), words, [*named, *seen])
+        changes = self.listing.changes(_start(attempts[0]), words, [*named, *seen])
         if not changes.complete:
             self.console.warn(
                 f"The search for the job's files stopped after {SEARCH_SECONDS}s, and may have missed some."

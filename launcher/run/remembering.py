@@ -1,9 +1,11 @@
 """Starts a run where earlier ones ended up, and keeps what it learns itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from launcher.decision.fidelity import as_typed
+from launcher.discovery.revise import revise
+from launcher.discovery.seen import Seen, gather
 from launcher.gpus.cards import Card
 from launcher.gpus.choice import DEFAULT_MIN_FREE, Need
 from launcher.inside.safe_train_inside.protocol import Training, keeps
@@ -16,8 +18,7 @@ from launcher.record.paths import home
 from launcher.record.secrets import scrub
 from launcher.remedies.remedy import Situation
 from launcher.run.attempt.environment import with_defaults
-from launcher.run.remembered.fingerprint import fingerprint
-from launcher.run.remembered.job_inputs import job_inputs, named_data, still_holds
+from launcher.run.remembered.fingerprint import fingerprint, job_inputs, named_data, still_holds
 from launcher.run.remembered.settings import (
     Remembered,
     allowed_settings,
@@ -27,13 +28,12 @@ from launcher.run.remembered.settings import (
     to_remember,
 )
 from launcher.run.remembered.store import RememberedFile
-from launcher.run.replanning import Replanner
 from launcher.run.setup import Setup
 
 
 class EarlierRuns:
     def __init__(self, setup: Setup, warn: Callable[[str, str], None]) -> None:
-        self._setup = setup
+        self._setup, self._warn, self._plan = setup, warn, setup.plan
         # Taken now, since the files may be edited while the job runs.
         job_key = fingerprint(setup.job, setup.plan)
         setup.reservation.job_key = job_key
@@ -41,7 +41,7 @@ class EarlierRuns:
         self._stored: dict[str, Remembered] = {}
         self._remembered: dict[str, Remembered] = {}
         self.reload()
-        self._replanner = Replanner(setup, lambda text: warn(text, "plan"))
+        self._seen: dict[str, Seen] = {}  # by knob
         self._data: dict[str, int | None] = {}
         self.typed = Training()  # what the run that it learned from saw of the command as typed
 
@@ -97,8 +97,13 @@ class EarlierRuns:
 
     def plan(self, cards: Sequence[Card], attempts: Sequence[Attempt] = ()) -> Plan:
         """The plan, with what these attempts and the run that it learned from have shown."""
-        entry = self._remembered.get(card_kind(cards))
-        return self._replanner.revise(entry.seen if entry else {}, attempts)
+        setup, entry = self._setup, self._remembered.get(card_kind(cards))
+        remembered = {name: _as_seen(each) for name, each in entry.seen.items()} if entry else {}
+        seen = {**remembered, **self._seen, **gather(attempts)}
+        if setup.ladder.hooks and seen != self._seen:
+            self._seen = seen
+            self._plan = revise(setup.plan, setup.ladder, setup.job, seen, lambda t: self._warn(t, "plan"))
+        return self._plan
 
     def recall(self, cards: Sequence[Card]) -> tuple[Settings, str]:
         """The settings to start at, and the run that they come from."""
@@ -122,10 +127,15 @@ class EarlierRuns:
             entry = to_remember(run, self._setup.ladder)._replace(
                 makeup=job_inputs(self._setup.job, traces, self._data),
                 typed=_facts(merged([as_typed(run.attempts), self.typed])),
-                seen=scrub(self._replanner.facts, self._setup.secrets),
+                seen=scrub({name: each._asdict() for name, each in self._seen.items()}, self._setup.secrets),
             )
             self._file.write(card_kind(last.cards), entry)
 
 
 def _facts(training: Training) -> dict[str, Any]:
     return {name: value for name, value in vars(training).items() if name in Training.__annotations__}
+
+
+def _as_seen(stored: Mapping[str, Any]) -> Seen:
+    """A later release may have stored more."""
+    return Seen(**{name: value for name, value in stored.items() if name in Seen._fields})

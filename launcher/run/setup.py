@@ -18,7 +18,7 @@ from launcher.model.job import Job, Plan
 from launcher.model.ladder import BATCH_SIZE, Ladder
 from launcher.record.secrets import secret_values
 from launcher.run.options import Options
-from launcher.system import inherited_environment
+from launcher.system.proc import inherited_environment
 
 
 class Setup(NamedTuple):
@@ -44,7 +44,7 @@ class Setup(NamedTuple):
 
 def warnings_of(job: Job, ladder: Ladder, plan: Plan) -> list[str]:
     missing = dict(plan.missing)
-    if BATCH_SIZE in missing and ladder.hooks and not locate(job).sealed:
+    if BATCH_SIZE in missing and ladder.hooks and not locate(job).bars_hooks:
         del missing[BATCH_SIZE]  # a failed attempt will probably show it
     return [*filter(None, [growth_mistake(job.env)]), *plan.warnings, *missing.values()]
 

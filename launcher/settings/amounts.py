@@ -25,10 +25,6 @@ def round_down(amount: float, least: float, multiple_of: int) -> int:
     return steps * multiple_of
 
 
-def has_number(text: str) -> bool:
-    return bool(_NUMBER.search(text))
-
-
 def numbers_in(text: str) -> list[float]:
     return [float(found) for found in _NUMBER.findall(text)]
 

@@ -5,16 +5,8 @@ import sys
 if sys.platform == "win32":
     from launcher.system.windows.channels import Channels
     from launcher.system.windows.command import command_line
-    from launcher.system.windows.descriptors import file_offsets, writes_include_sockets
-    from launcher.system.windows.host import (
-        inherited_environment,
-        oom_kills,
-        pid_space,
-        replace_file,
-        state_folder,
-    )
-    from launcher.system.windows.lease import Lease
-    from launcher.system.windows.post import Post
+    from launcher.system.windows.host import replace_file, state_folder
+    from launcher.system.windows.lease import Lease, Post
     from launcher.system.windows.process_tree import ProcessTree
     from launcher.system.windows.signals import Signals
     from launcher.system.windows.streams import (
@@ -25,36 +17,15 @@ if sys.platform == "win32":
     )
 else:
     from launcher.system.posix.channels import Channels
-    from launcher.system.posix.descriptors import file_offsets, writes_include_sockets
     from launcher.system.posix.host import (
         command_line,
-        inherited_environment,
-        oom_kills,
-        pid_space,
+        is_broken_pipe,
+        is_terminal,
+        prepare_terminal,
         replace_file,
+        same_destination,
         state_folder,
     )
     from launcher.system.posix.lease import Lease, Post
     from launcher.system.posix.process_tree import ProcessTree
     from launcher.system.posix.signals import Signals
-    from launcher.system.posix.streams import is_broken_pipe, is_terminal, prepare_terminal, same_destination
-
-__all__ = [
-    "Channels",
-    "Lease",
-    "Post",
-    "ProcessTree",
-    "Signals",
-    "command_line",
-    "file_offsets",
-    "inherited_environment",
-    "is_broken_pipe",
-    "is_terminal",
-    "oom_kills",
-    "pid_space",
-    "prepare_terminal",
-    "replace_file",
-    "same_destination",
-    "state_folder",
-    "writes_include_sockets",
-]

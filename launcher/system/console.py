@@ -32,6 +32,11 @@ def tell(text: str, tone: Tone = "plain") -> None:
         print(format_message(text, tone, sys.stderr.isatty()), end="", file=sys.stderr, flush=True)
 
 
+def warn(text: str, _topic: str = "") -> None:
+    """Warns while no job is running. It takes what `Console.warn` takes."""
+    tell(text, "warning")
+
+
 class Console:
     """Says things beside a running job, without ever blocking."""
 

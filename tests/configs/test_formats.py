@@ -6,8 +6,9 @@ import yaml
 
 from launcher.model.job import FileEdit
 from launcher.settings.configs.document import Document
-from launcher.settings.configs.read import Entry, Unreadable, included, read_config
+from launcher.settings.configs.read import Entry, included, read_config
 from launcher.settings.configs.rewrite import rewritten
+from launcher.settings.configs.tree import Unreadable
 from tests.configs.samples import SAMPLES
 
 each_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)

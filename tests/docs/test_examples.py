@@ -12,7 +12,7 @@ import yaml
 
 from launcher import __version__
 from launcher.cli.app import VERBS, _build
-from launcher.cli.flags import FLAGS
+from launcher.cli.run_options import FLAGS
 from launcher.ladder.declarations import BINDING_KEYS
 from launcher.ladder.load import PRESETS, parse_ladder
 from launcher.ladder.rungs import RUNG_KEYS

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from launcher.gpus.cards import Card
-from launcher.gpus.choice import CardState, Hold
+from launcher.gpus.choice import CardState, Hold, Waiter, kept_cards
 from launcher.gpus.leases import short
-from launcher.gpus.turns import Waiter, kept_cards
 from launcher.system import Post
 from tests.lab import PYTHON, ROOT, eventually
 

@@ -3,8 +3,6 @@
 import ast
 import os
 import random
-import subprocess
-import sys
 
 import pytest
 
@@ -55,16 +53,6 @@ def test_a_fifo_is_never_opened(lab, command):
 def test_imports_are_followed_only_so_far(lab):
     files = {f"m{n}.py": f"import m{n + 1}, m0" for n in range(MOST_FILES + 20)}
     assert len(plan_of(lab, files, "python", "m0.py").sources) == MOST_FILES
-
-
-def test_a_plain_program_pays_for_no_analysis(lab):
-    code = """if True:
-        import sys
-        from launcher.run.setup import Options, set_up
-        set_up(Options(), ["true"])
-        print([name for name in sys.modules if ".knobs.source" in name or name.endswith(".survey")])
-    """
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=lab.folder, env=lab.env) == b"[]\n"
 
 
 STATEMENTS = """

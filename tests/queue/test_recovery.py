@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from launcher.batch.queue.entry import Order
+from launcher.batch.queue.entry import Entry, Order
 from launcher.batch.queue.owner import Owner
 from launcher.batch.queue.store import Store
 from launcher.model.job import Job
@@ -57,6 +57,10 @@ NIGHT = """
 """
 
 
+def add(store, order):
+    return store.add_all([(Entry(0, order.command, str(order.job.folder)), order)])[0]
+
+
 def order(lab, *argv):
     return Order(Job(tuple(map(str, argv)), lab.folder, lab.env), Options())
 
@@ -67,7 +71,7 @@ def test_forty_jobs_on_four_cards_with_the_runner_killed_twice(lab, queue, store
     lab.ladder("ladder: [{memory_fraction: 0.5}, {batch_size: 4}]\nhang_grace: 0.5s")
     ways, command = [*WAYS] * 4, lab.job(NIGHT)
     for number, way in enumerate(ways, 1):
-        store.add(order(lab, *command, number, way, "--batch-size", 8))
+        add(store, order(lab, *command, number, way, "--batch-size", 8))
     for ended in (6, 18):
         runner = lab.start("queue", "run")
         eventually(lambda: sum(entry.over for entry in store.entries()) >= ended, 300)  # noqa: B023
@@ -144,7 +148,7 @@ def test_a_recycled_process_id_is_not_taken_for_the_worker(lab, queue, store):
     earlier = replace(owner, started=owner.started - 1, after_boot=owner.after_boot - 1)
     clock_was_set = replace(owner, started=owner.started - 3600)
     for each in (earlier, clock_was_set):
-        store.put(replace(store.add(order(lab, "true")), state="running", run="r", owner=each))
+        store.put(replace(add(store, order(lab, "true")), state="running", run="r", owner=each))
     assert queue.states() == ["interrupted", "running"]
     assert (queue("cancel", 2).code, bystander.poll()) == (0, None)
 
@@ -156,7 +160,7 @@ def test_a_job_of_another_machine_is_left_alone_until_it_falls_silent(lab, queue
         json.dumps(record | {"status": "running", "host": "far", "started": long_ago, "attempts": []})
     )
     far = replace(Owner.of(os.getpid()), host="far")
-    entry = replace(store.add(order(lab, "true")), state="running", owner=far, run=record["id"])
+    entry = replace(add(store, order(lab, "true")), state="running", owner=far, run=record["id"])
     store.put(replace(entry, started=long_ago))
     assert (queue("run").code, queue.states()) == (0, ["running"])
     os.utime(path, (time.time() - 3600,) * 2)
@@ -171,7 +175,7 @@ def test_of_many_writers_exactly_one_changes_an_entry(lab, store, monkeypatch, h
     if not hard_links:
         monkeypatch.setattr(os, "link", refuse)
     with ThreadPoolExecutor(8) as pool:
-        entries = list(pool.map(lambda _: Store().add(order(lab, "true")), range(8)))
+        entries = list(pool.map(lambda _: add(Store(), order(lab, "true")), range(8)))
         results = list(pool.map(lambda n: Store().put(replace(entries[0], reason=str(n))), range(8)))
     assert sorted(entry.id for entry in entries) == [*range(1, 9)]
     assert [result for result in results if result] == [store.get(entries[0].id)]
@@ -179,11 +183,11 @@ def test_of_many_writers_exactly_one_changes_an_entry(lab, store, monkeypatch, h
 
 @pytest.mark.slow
 def test_a_damaged_entry_costs_one_warning(lab, queue, store):
-    entry = json.dumps({"format": 1, **asdict(store.add(order(lab, "true")))})
+    entry = json.dumps({"format": 1, **asdict(add(store, order(lab, "true")))})
     damages = ["", "[]", entry[:40], entry.replace("queued", "odd"), entry.replace('["true"]', "[5]")]
     for text in [*damages, entry.replace('"format": 1', '"format": 3')]:
-        (store.folder / str(store.add(order(lab, "true")).id) / "1.json").write_text(text)
-    (store.folder / str(store.add(order(lab, "true")).id) / "order.json").write_text("{")
+        (store.folder / str(add(store, order(lab, "true")).id) / "1.json").write_text(text)
+    (store.folder / str(add(store, order(lab, "true")).id) / "order.json").write_text("{")
     result = queue("run")
     assert (result.err.count("warning:"), queue.states()) == (6, ["succeeded", "failed"])
     assert queue("clear", *range(2, 8)).code == 0
@@ -192,7 +196,7 @@ def test_a_damaged_entry_costs_one_warning(lab, queue, store):
 
 def test_old_jobs_are_forgotten_with_their_environment(lab, queue, store):
     for ended in ("2020-01-01T00:00:00+00:00", now()):
-        store.put(replace(store.add(order(lab, "false")), state="failed", ended=ended))
+        store.put(replace(add(store, order(lab, "false")), state="failed", ended=ended))
     queue.add("pass")
     assert sorted(path.name for path in store.folder.iterdir()) == ["2", "3"]
 

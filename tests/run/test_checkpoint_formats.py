@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from launcher.run.checkpoints.integrity import is_whole
+from launcher.run.checkpoints.resume import is_whole
 from tests.lab import PYTHON
 
 WRITER = """

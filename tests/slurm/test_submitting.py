@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from launcher.batch.slurm.commands import JobState, parse_state, tells_of_scancel
 from launcher.batch.slurm.policy import Policy, Stoppage, decide
 from launcher.batch.slurm.script import quote
 from launcher.batch.slurm.ticket import Ticket, read_ticket
+from launcher.system.slurm import JobState, parse_state, tells_of_scancel
 from tests.lab import ROOT
 
 pytestmark = pytest.mark.slow

@@ -12,10 +12,10 @@ from launcher.batch.queue.entry import Entry, Order
 from launcher.batch.queue.grid import fill, filled, keys_in
 from launcher.batch.queue.naming import Names, checked_name, unknown
 from launcher.batch.queue.store import Store
-from launcher.batch.slurm import commands
 from launcher.batch.slurm.submission import check
-from launcher.batch.slurm.ticket import read_record
 from launcher.errors import UserError
+from launcher.record.document import read_record
+from launcher.system import slurm
 
 # With any other option changed, the rung and checkpoint of the earlier attempts may no longer fit.
 _SAME_RUN = {"wait", "share", "min_free", "max_attempts", "report", "require_gpu"}
@@ -33,7 +33,7 @@ def cancel(store: Store, number: int) -> str:
     if entry.state == "submitted":
         run = read_record(entry.run)
         if slurm_job := entry.slurm_job or (run and run.slurm_job):
-            commands.cancel(slurm_job)
+            slurm.cancel(slurm_job)
         return f"Job {number} is cancelled in Slurm."
     return f"Job {number} has been told to stop, and has the ladder's stop_grace to save its work."
 

@@ -1,6 +1,5 @@
 """What holds for the queue as a whole: its pause, its runners, and the mark of its last change."""
 
-import json
 import os
 import time
 from contextlib import suppress
@@ -9,8 +8,8 @@ from pathlib import Path
 
 from launcher.batch.queue.owner import Owner
 from launcher.errors import UserError
-from launcher.record.document import read_stored
-from launcher.record.files import make_private, read_whole, write_whole
+from launcher.record.document import read_stored, store
+from launcher.record.files import make_private, read_whole
 from launcher.record.paths import home
 
 FORMAT = 1
@@ -27,7 +26,7 @@ class Presence:
 
     def announce(self) -> None:
         with suppress(OSError):
-            write_whole(_made(self._name), json.dumps({"format": FORMAT, **asdict(self)}) + "\n")
+            store(_path(self._name), FORMAT, asdict(self))
 
     def withdraw(self) -> None:
         with suppress(OSError):
@@ -94,7 +93,5 @@ def _path(name: str) -> Path:
 
 
 def _made(name: str) -> Path:
-    path = _path(name)
-    if not path.parent.is_dir():
-        make_private(path.parent)
-    return path
+    make_private(_path(""))
+    return _path(name)

@@ -1,4 +1,4 @@
-"""The job of the queue that a word means, where a run is asked for."""
+"""The jobs of the queue, for the verbs that speak of runs."""
 
 import shlex
 import time
@@ -8,9 +8,12 @@ from launcher.batch.queue.listing import Listing, describe_runners
 from launcher.batch.queue.naming import Names, is_one_number, unknown
 from launcher.batch.queue.settling import settle, settle_one
 from launcher.batch.queue.store import Store
+from launcher.batch.queue.turns import blocked
 from launcher.errors import UserError
-from launcher.record.paths import RunPaths
+from launcher.model.run import moment
+from launcher.record.paths import RunPaths, home
 from launcher.results.history.labels import read_label
+from launcher.results.history.night import Unstarted
 from launcher.results.history.records import Records
 from launcher.results.report.words import numbers, one_line, visible
 
@@ -64,3 +67,20 @@ def await_run(number: int) -> str | None:
             break
         time.sleep(_POLL)
     return None
+
+
+def unstarted_jobs(since: float) -> list[Unstarted]:
+    """Those that have no record, and that a report of runs alone would pass over."""
+    store = Store()
+    stored = store.entries() if (home() / "queue").is_dir() else []
+    entries = {e.id: (settle_one(store, e.id) or e) if e.active else e for e in stored}
+    hindrances = blocked(entries)
+    return [
+        Unstarted(entry.label, entry.command, entry.reason, hindrances.get(entry.id, ""))
+        for entry in entries.values()
+        if not entry.run
+        and (
+            entry.state == "queued"
+            or (entry.state == "failed" and moment(entry.ended or entry.added) >= since)
+        )
+    ]

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from launcher.batch.queue.entry import Entry
 from launcher.batch.queue.store import Store
-from launcher.batch.slurm.commands import job_state
-from launcher.batch.slurm.ticket import read_record
 from launcher.model.run import Run, seconds_between
+from launcher.record.document import read_record
 from launcher.record.liveness import is_live
 from launcher.record.paths import RunPaths
 from launcher.results.history.records import DIED
+from launcher.system.slurm import job_state
 
 # Another machine's files may take this long to show.
 _BENEFIT_OF_DOUBT = 5 * 60

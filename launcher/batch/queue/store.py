@@ -31,9 +31,6 @@ class Store:
         self._known: dict[int, Entry] = {}
         self._damaged: set[int] = set()
 
-    def add(self, order: Order) -> Entry:
-        return self.add_all([(Entry(0, order.command, str(order.job.folder)), order)])[0]
-
     def add_all(self, jobs: Sequence[tuple[Entry, Order]]) -> list[Entry]:
         """Gives them their numbers. Those with values of a grid become one sweep."""
         entries: list[Entry] = []

@@ -1,7 +1,6 @@
 """Hands the queued jobs to Slurm, with their dependencies."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 
 from launcher.batch.queue import turns
@@ -11,14 +10,14 @@ from launcher.batch.queue.entry import Entry
 from launcher.batch.queue.owner import Owner
 from launcher.batch.queue.settling import settle, settle_one
 from launcher.batch.queue.store import Store
-from launcher.batch.slurm import commands
 from launcher.batch.slurm.script import Resources
 from launcher.batch.slurm.submission import Submission, check
 from launcher.errors import LAUNCHER_ERROR, UserError
 from launcher.model.run import now
 from launcher.record.paths import new_id
 from launcher.results.history.labels import write_label
-from launcher.system.console import tell
+from launcher.system import slurm
+from launcher.system.console import tell, warn
 
 
 def submit_all(store: Store, resources: Resources, dry_run: bool) -> int:
@@ -38,7 +37,7 @@ def submit_all(store: Store, resources: Resources, dry_run: bool) -> int:
             if dry_run:
                 print(submission.describe())
                 shown.add(entry.id)
-            elif slurm_job := _submit(store, entry, submission, lambda text, _: tell(text, "warning")):
+            elif slurm_job := _submit(store, entry, submission):
                 tell(f"Job {entry.id} is Slurm job {slurm_job}, run {submission.run_id}.")
         except UserError as error:
             refusals[entry.id] = str(error)
@@ -61,9 +60,7 @@ def _slurm_jobs(store: Store, entry: Entry, shown: set[int]) -> dict[str, str]:
     return after
 
 
-def _submit(
-    store: Store, entry: Entry, submission: Submission, warn: Callable[[str, str], None]
-) -> str | None:
+def _submit(store: Store, entry: Entry, submission: Submission) -> str | None:
     """None if another runner has taken the job. If sbatch refuses, the job stays queued."""
     me = Owner.of(os.getpid())
     if not store.put(replace(entry, state="submitted", run=submission.run_id, owner=me, started=now())):
@@ -75,5 +72,5 @@ def _submit(
         raise
     write_label(submission.run_id, entry.label)
     if change(store, entry.id, lambda e: replace(e, slurm_job=slurm_job)).stop:
-        commands.cancel(slurm_job)
+        slurm.cancel(slurm_job)
     return slurm_job

@@ -9,7 +9,7 @@ from launcher.batch.queue.listing import EMPTY, describe_blocked, describe_runne
 from launcher.batch.queue.store import Store
 from launcher.batch.queue.view import View
 from launcher.results.report.words import numbers
-from launcher.system.console import tell
+from launcher.system.console import tell, warn
 
 _POLL = 0.5
 
@@ -26,12 +26,12 @@ def wait(store: Store, ids: Collection[int]) -> int:
         if not left:
             break
         if queued and not warned and (is_paused() or not live_runners()):
-            tell(describe_runners(), "warning")
+            warn(describe_runners())
             warned = True
         time.sleep(_POLL)
     gone = set(ids) - view.entries.keys()
     for text in describe_blocked(blocked) + [f"The queue no longer has {numbers(gone)}."] * bool(gone):
-        tell(text, "warning")
+        warn(text)
     # Whoever waits for the whole queue has cancelled a job on purpose.
     bad = bool(gone) or any(not entry.is_done and (ids or entry.state != "cancelled") for entry in jobs)
     tell(tally(jobs) if jobs else EMPTY, "bad" if bad else "good")

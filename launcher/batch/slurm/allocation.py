@@ -4,23 +4,23 @@ import glob
 import signal
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
-from launcher.batch.slurm import commands
 from launcher.batch.slurm.policy import Policy, Requeue, Stoppage, decide
 from launcher.batch.slurm.rejoining import run_id_for
-from launcher.batch.slurm.ticket import mark_waiting, output_file, read_record, read_ticket, save_record
+from launcher.batch.slurm.ticket import mark_waiting, output_file, read_ticket, save_record
 from launcher.batch.slurm.time_limit import SlurmInterruption
+from launcher.command.files import read_end
 from launcher.errors import UserError
 from launcher.model.run import Run, now
+from launcher.record.document import read_record
 from launcher.record.paths import RunPaths
 from launcher.run.attempt.interruption import Interruption
 from launcher.run.attempt.log import cap_output
 from launcher.run.checkpoints.resume import written_since
 from launcher.run.options import Options
 from launcher.run.setup import current_job, set_up
-from launcher.system import Signals
+from launcher.system import Signals, slurm
 from launcher.system.console import Console
 
 # A warning signal this close to the time limit is about the time limit.
@@ -67,7 +67,7 @@ class Allocation:
         """Called as the run ends. Returns the news for the user, of which a requeue is none."""
         if run.status != "interrupted" or interruption.number == signal.SIGINT:
             return run
-        state = commands.job_state(self._id)
+        state = slurm.job_state(self._id)
         warned = interruption.number in interruption.messages
         left = state.seconds_left if state else None
         near = self._stopped_early or (warned and left is not None and left < _NEAR)
@@ -95,10 +95,10 @@ class Allocation:
         outcome = decide(stop, policy)
         if outcome.requeue:
             try:
-                commands.requeue(self._id)
+                slurm.requeue(self._id)
             except UserError as error:
                 # The requeue's own signal may have ended scontrol.
-                if not replace(stop, state=commands.job_state(self._id)).requeued:
+                if not replace(stop, state=slurm.job_state(self._id)).requeued:
                     return Requeue(False, f"{outcome.reason} {error}", "Submit it again.")
         return outcome
 
@@ -116,10 +116,7 @@ class Allocation:
 
     def _was_cancelled(self) -> bool:
         """While a preempted job has its grace time, only Slurm's line in the output tells of a scancel."""
-        with suppress(OSError), output_file(self._run_id).open("rb") as file:
-            file.seek(max(file.seek(0, 2) - _OUTPUT_END, 0))
-            return commands.tells_of_scancel(file.read().decode(errors="replace"), self._id)
-        return False
+        return slurm.tells_of_scancel(read_end(output_file(self._run_id), _OUTPUT_END), self._id)
 
     def _record_refusal(self, options: Options, error: UserError) -> None:
         """Nobody is there to read the error, so it goes into the record that awaits this run."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from launcher.batch.slurm.commands import JobState
+from launcher.system.slurm import JobState
 
 DEFAULT_REQUEUES = 20
 

@@ -6,8 +6,8 @@ Each start leaves an empty file in its run's folder: slurm-1-COMMAND-ENVIRONMENT
 import hashlib
 from contextlib import suppress
 
-from launcher.batch.slurm.ticket import read_record
 from launcher.model.job import Job
+from launcher.record.document import read_record
 from launcher.record.files import make_private
 from launcher.record.paths import RunPaths, home, new_id
 

@@ -4,25 +4,24 @@ import os
 import shutil
 import socket
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from launcher import __version__
-from launcher.batch.slurm import commands
 from launcher.batch.slurm.script import Resources, ask_for_gpus, batch_script, quote, sbatch_options
-from launcher.batch.slurm.ticket import mark_waiting, output_file, read_record, save_record, write_ticket
+from launcher.batch.slurm.ticket import mark_waiting, output_file, save_record, write_ticket
 from launcher.discovery.plan import make_plan
 from launcher.errors import UserError
 from launcher.gpus.visible import VISIBLE
 from launcher.ladder.load import load_ladder
 from launcher.model.job import Job, Plan
 from launcher.model.ladder import Ladder
-from launcher.model.run import Run
+from launcher.record.document import read_record
 from launcher.record.paths import RunPaths, home
 from launcher.record.secrets import mask_command
+from launcher.run.opening import new_run
 from launcher.run.options import Options
 from launcher.run.setup import warnings_of
+from launcher.system import slurm
 from launcher.system.detached import own_command
 
 # What a user or a site sets, as opposed to what describes one allocation.
@@ -110,30 +109,18 @@ class Submission:
         # The cards of this machine are not those of the node.
         env = {name: text for name, text in without_allocation(job.env).items() if name != VISIBLE}
         try:
-            slurm_job, remarks = commands.submit(self._sbatch, self._script([*job.argv]), job.folder, env)
+            slurm_job, remarks = slurm.submit(self._sbatch, self._script([*job.argv]), job.folder, env)
         except UserError:
             if is_new:
-                with suppress(OSError):
-                    shutil.rmtree(folder)
+                shutil.rmtree(folder, ignore_errors=True)
             raise
         if remarks:
             warn(remarks, "sbatch")
         if read_record(self.run_id) == earlier:  # or else the job has started, and writes its own
-            run = replace(earlier or self._new_record(), slurm_job=slurm_job)
+            run = replace(earlier or new_run(job, self._checked.ladder, self.run_id), slurm_job=slurm_job)
             mark_waiting(run)
             save_record(run, job, self._options.report, warn)
         return slurm_job
 
     def _script(self, command: list[str]) -> str:
         return batch_script(own_command(), self._options, command, self._job.folder, home())
-
-    def _new_record(self) -> Run:
-        return Run(
-            id=self.run_id,
-            command=mask_command(self._job.argv),
-            folder=str(self._job.folder),
-            ladder=self._checked.ladder.source,
-            host=socket.gethostname(),
-            pid=0,
-            version=__version__,
-        )

@@ -1,6 +1,5 @@
 """What a submitted run finds in its folder: the leave to requeue itself, and a record that awaits it."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -9,8 +8,7 @@ from pathlib import Path
 from launcher.batch.slurm.policy import Policy
 from launcher.model.job import Job
 from launcher.model.run import Run
-from launcher.record.document import from_json, read_stored
-from launcher.record.files import make_private, write_whole
+from launcher.record.document import read_stored, store
 from launcher.record.paths import RunPaths
 from launcher.record.recorder import Recorder
 from launcher.record.secrets import secret_values
@@ -29,20 +27,13 @@ class Ticket(Policy):
 
 
 def write_ticket(run_id: str, policy: Policy, after: Sequence[str] = ()) -> None:
-    make_private(_path(run_id).parent)
-    write_whole(_path(run_id), json.dumps({"format": FORMAT, **asdict(policy), "after": after}) + "\n")
+    store(_path(run_id), FORMAT, {**asdict(policy), "after": after})
 
 
 def read_ticket(run_id: str) -> Ticket | None:
     """None for a run in the user's own batch script, which is not ours to run again."""
     with suppress(OSError, ValueError):
         return read_stored(_path(run_id).read_bytes(), Ticket, FORMAT, "a ticket")
-    return None
-
-
-def read_record(run_id: str | None) -> Run | None:
-    with suppress(OSError, ValueError):
-        return from_json(RunPaths.of(run_id).record.read_bytes()) if run_id else None
     return None
 
 

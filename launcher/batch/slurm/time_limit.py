@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
-from launcher.batch.slurm.commands import job_state
 from launcher.run.attempt.interruption import Interruption
 from launcher.system import Signals
 from launcher.system.events import Meaning, Received
+from launcher.system.slurm import job_state
 
 _TIME_TO_REQUEUE = 30
 _ASK_EVERY = 1800  # the limit may be changed

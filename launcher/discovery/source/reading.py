@@ -3,21 +3,31 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from launcher.command.files import resolved
 from launcher.command.program import Program
+from launcher.discovery.names import hints_at_batch, is_accumulation
 from launcher.discovery.option import Option, Position
 from launcher.discovery.setting import Interest, Origin, Setting, Use
+from launcher.discovery.source.cards import CardValue, batch_per_gpu, card_values, splitters
 from launcher.discovery.source.module import Module
 from launcher.discovery.source.options import Definition, definitions
 from launcher.discovery.source.project import Project
 from launcher.discovery.source.sites import Kind, Site
 from launcher.discovery.source.suppliers import Suppliers
-from launcher.discovery.source.syntax import argument, callee, dotted, number, string, variable_read
+from launcher.discovery.source.syntax import (
+    argument,
+    callee,
+    dotted,
+    last_name,
+    names_in,
+    number,
+    string,
+    variable_read,
+)
 from launcher.discovery.source.tracing import Tracer
-from launcher.discovery.source.traits import traits_of
 from launcher.settings.places import Variable
 
 # transformers.TrainingArguments is a dataclass of the library, and its parser makes these flags.
@@ -26,6 +36,59 @@ _TRAINING_ARGUMENTS = {
     "per_device_eval_batch_size": "8",
     "gradient_accumulation_steps": "1",
 }
+
+
+_LOADS_CONFIG = re.compile(r"yaml|json|toml|conf", re.IGNORECASE)
+_CARD_COUNT = re.compile(
+    r"world_?size|gpus|replicas|device_count|(num|n)_?(devices|processes|gpu)", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Traits:
+    card_values: tuple[CardValue, ...] = ()
+    batch_per_gpu: str = ""  # the sign that its effective batch grows with the cards that it sees
+    splits_batch: bool = False  # among its cards
+    loads_config: bool = False
+    derives_accumulation: bool = False  # from the batch, so that setting both would count twice
+
+
+def traits_of(project: Project) -> Traits:
+    return Traits(
+        card_values=tuple(card_values(project)),
+        batch_per_gpu=batch_per_gpu(project),
+        splits_batch=bool(splitters(project)) or _divides_batch(project),
+        loads_config=any(
+            _LOADS_CONFIG.search(".".join(dotted(call.func)))
+            for _, call in project.calls_of("load", "safe_load", "fromfile")
+        ),
+        derives_accumulation=_derives_accumulation(project),
+    )
+
+
+def _divisions(nodes: Iterator[ast.AST]) -> Iterator[ast.BinOp]:
+    return (
+        n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Div | ast.FloorDiv | ast.Mod)
+    )
+
+
+def _divides_batch(project: Project) -> bool:
+    return any(
+        hints_at_batch(last_name(node.left)) and _CARD_COUNT.search(names_in(node.right))
+        for node in _divisions(node for _, node in project.nodes)
+    )
+
+
+def _derives_accumulation(project: Project) -> bool:
+    """Also if it takes the batch for the whole, and divides that by the accumulation."""
+    sites = [site for name in project.sites if is_accumulation(name) for site in project.sites[name]]
+    derived = (node for site in sites for node in _divisions(ast.walk(site.value)))
+    return any(hints_at_batch(names_in(node)) for node in derived) or any(
+        hints_at_batch(last_name(node.left))
+        and re.search(r"size|bs", last_name(node.left).lower())
+        and any(map(is_accumulation, names_in(node.right).split()))
+        for node in _divisions(node for _, node in project.nodes)
+    )
 
 
 class Reading:

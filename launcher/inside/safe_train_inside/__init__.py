@@ -24,11 +24,11 @@ def install() -> None:
             __import__(f"{__name__}.{name}", fromlist=["install"]).install(job_config)
 
     events.send_to(lambda: job_config.events)
-    for order in vars(job_config):
-        if not hasattr(protocol.JobConfig, order):
-            events.warn(f"The code inside the job does not know the order `{order}`.")
-    for order, module in _EARLY.items():
-        if getattr(job_config, order):
+    for field in vars(job_config):
+        if not hasattr(protocol.JobConfig, field):
+            events.warn(f"The code inside the job does not know the setting `{field}`.")
+    for field, module in _EARLY.items():
+        if getattr(job_config, field):
             load(module)
     for adapter, libraries in ADAPTERS.items():
         before_import(libraries, lambda name=f"frameworks.{adapter}": load(name))  # type: ignore[misc]

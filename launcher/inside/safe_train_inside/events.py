@@ -4,12 +4,9 @@ import io
 import os
 import sys
 import time
+from typing import Any, Callable, Set
 
 from .protocol import NONE_LOST, Event, Trouble, write_event
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Set
 
 
 class _Sender:
@@ -17,7 +14,7 @@ class _Sender:
         self._path: Callable[[], str] = str
         self._warned: Set[str] = set()
 
-    def send_to(self, path: "Callable[[], str]") -> None:
+    def send_to(self, path: Callable[[], str]) -> None:
         self._path = path
 
     def send(self, event: Event) -> None:
@@ -62,7 +59,7 @@ class tolerated:
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, kind: "Any", error: "Any", traceback: "Any") -> bool:
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
         if isinstance(error, Exception):
             warn(f"{self._consequence} ({kind.__name__}: {str(error).strip()}).")
         return isinstance(error, Exception)

@@ -4,17 +4,14 @@ An adapter lists the private names that it needs in its `private.py`, each as `m
 """
 
 import sys
+from typing import Any, Callable, Sequence
 
 from . import events
 from .patching import undo
 from .protocol import Unavailable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Sequence
 
-
-def install_feature(title: str, private: "Sequence[str]", install: "Callable[[], Any]") -> bool:
+def install_feature(title: str, private: Sequence[str], install: Callable[[], Any]) -> bool:
     """`install` makes its patches with `by=title`. The title begins a sentence, as "Resuming" does."""
     missing = [name.partition(":")[2] for name in private if not is_there(name)]
     try:
@@ -33,7 +30,7 @@ def is_there(name: str) -> bool:
     """An attribute of instances counts if a constructor sets it."""
     module, _, path = name.partition(":")
     *owners, last = path.split(".")
-    owner: "Any" = sys.modules.get(module)
+    owner: Any = sys.modules.get(module)
     for each in owners:
         owner = getattr(owner, each, None)
     if owner is None or hasattr(owner, last):
@@ -41,7 +38,7 @@ def is_there(name: str) -> bool:
     return any(last in _names_in(vars(kind).get("__init__")) for kind in getattr(owner, "__mro__", ()))
 
 
-def _names_in(function: "Any") -> "Sequence[str]":
+def _names_in(function: Any) -> Sequence[str]:
     while hasattr(function, "__wrapped__"):
         function = function.__wrapped__
     return function.__code__.co_names if hasattr(function, "__code__") else ()

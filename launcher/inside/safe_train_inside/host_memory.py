@@ -7,10 +7,10 @@ from typing import Dict, Iterator, Tuple
 
 # What is left for the job's own needs and for other programs.
 _RESERVED_SHARE, _RESERVED_MOST = 0.1, 8 << 30
-_GROUPS = (  # a control group's folder, limit, use, and the part of that use which is only a cache
-    ("", "memory.max", "memory.current", "inactive_file"),
-    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-)
+_FILES = {  # for each kind of control group: its limit, its use, and the part of that which is only a cache
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 def spare(root: str = "/") -> int:
@@ -29,16 +29,22 @@ def _limits(root: str) -> Iterator[Tuple[int, int]]:
     with contextlib.suppress(OSError, KeyError):
         machine = _table(os.path.join(root, "proc/meminfo"))
         yield machine["MemAvailable:"] * 1024, machine["MemTotal:"] * 1024
-    with contextlib.suppress(OSError):
+    for kind, folder in control_groups(root):
+        limit, use, cache = _FILES[kind]
+        with contextlib.suppress(OSError, ValueError, KeyError):  # no limit here
+            total, used = (int(_text(os.path.join(folder, name))) for name in (limit, use))
+            yield total - used + _table(os.path.join(folder, "memory.stat"))[cache], total
+
+
+def control_groups(root: str = "/") -> Iterator[Tuple[str, str]]:
+    """The kind and the folder of each that counts this process's memory, the innermost first."""
+    with contextlib.suppress(OSError, ValueError):
         for line in _text(os.path.join(root, "proc/self/cgroup")).splitlines():
             _, controllers, path = line.split(":", 2)
             names = path.split("/")
-            for kind, limit, use, cache in _GROUPS:
-                for depth in range(len(names) if kind in controllers.split(",") else 0):
-                    folder = os.path.join(root, "sys/fs/cgroup", kind, *names[: depth + 1])
-                    with contextlib.suppress(OSError, ValueError, KeyError):  # no limit here
-                        total, used = (int(_text(os.path.join(folder, name))) for name in (limit, use))
-                        yield total - used + _table(os.path.join(folder, "memory.stat"))[cache], total
+            for kind in _FILES.keys() & controllers.split(","):
+                for depth in range(len(names), 0, -1):
+                    yield kind, os.path.join(root, "sys/fs/cgroup", kind, *names[:depth])
 
 
 def _text(path: str) -> str:

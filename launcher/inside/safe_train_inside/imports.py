@@ -1,19 +1,16 @@
 """Runs a hook as the job imports a module. Nothing is imported on the job's behalf."""
 
 import sys
+from typing import Any, Callable, Dict, List, Sequence, Set, Tuple
 
 from . import events
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, List, Sequence, Set, Tuple
-
-_before: "List[Tuple[Sequence[str], Callable[[], None]]]" = []
-_after: "Dict[str, List[Tuple[bool, Callable[[Any], None]]]]" = {}
-_running: "Set[str]" = set()
+_before: List[Tuple[Sequence[str], Callable[[], None]]] = []
+_after: Dict[str, List[Tuple[bool, Callable[[Any], None]]]] = {}
+_running: Set[str] = set()
 
 
-def before_import(names: "Sequence[str]", hook: "Callable[[], None]") -> None:
+def before_import(names: Sequence[str], hook: Callable[[], None]) -> None:
     """Once, for the first of them."""
     if any(name in sys.modules for name in names):
         hook()
@@ -23,7 +20,7 @@ def before_import(names: "Sequence[str]", hook: "Callable[[], None]") -> None:
             _watch(name)
 
 
-def after_import(name: str, hook: "Callable[[Any], None]", last: bool = False) -> None:
+def after_import(name: str, hook: Callable[[Any], None], last: bool = False) -> None:
     """A hook that raises costs a warning, never the job. A `last` one's patches lie outside the others'."""
     if name in sys.modules and name not in _running:
         _run(hook, sys.modules[name])
@@ -31,20 +28,20 @@ def after_import(name: str, hook: "Callable[[Any], None]", last: bool = False) -
         _watch(name).append((last, hook))
 
 
-def _watch(name: str) -> "List[Tuple[bool, Callable[[Any], None]]]":
+def _watch(name: str) -> List[Tuple[bool, Callable[[Any], None]]]:
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     return _after.setdefault(name, [])
 
 
-def _run(hook: "Callable[[Any], None]", module: "Any") -> None:
+def _run(hook: Callable[[Any], None], module: Any) -> None:
     name = f"{module.__name__} {vars(module).get('__version__', '')}".strip()
     with events.tolerated(f"safe-train could not hook into {name}"):
         hook(module)
 
 
 class _Finder:
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in _after or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
@@ -57,13 +54,13 @@ class _Finder:
 
 
 class _Loader:
-    def __init__(self, loader: "Any") -> None:
+    def __init__(self, loader: Any) -> None:
         self._loader = loader
 
-    def __getattr__(self, name: str) -> "Any":
+    def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
 
-    def exec_module(self, module: "Any") -> None:
+    def exec_module(self, module: Any) -> None:
         name = module.__spec__.name
         module.__loader__ = module.__spec__.loader = self._loader
         _running.add(name)

@@ -1,31 +1,28 @@
 """The one way in which this code replaces another's function."""
 
 import builtins
+import functools
 import io
 import sys
+from typing import Any, Callable, Dict, List, Tuple
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, List, Tuple
-
-    Wrap = Callable[[Any], Any]
+Wrap = Callable[[Any], Any]
 
 _INHERITED = object()
 _patched: "Dict[Tuple[int, str], _Attribute]" = {}
 
 
-def patch(owner: "Any", name: str, wrap: "Wrap", by: str) -> None:
+def patch(owner: Any, name: str, wrap: Wrap, by: str) -> None:
     """Sets `owner.name` to `wrap(original)`. Each part, named in `by`, can patch an attribute only once."""
     attribute = _patched.setdefault((id(owner), name), _Attribute(owner, name))
     if not attribute.has(by):
         attribute.add(by, wrap)
 
 
-def around(owner: "Any", name: str, hook: "Any", by: str) -> None:
+def around(owner: Any, name: str, hook: Any, by: str) -> None:
     """A `patch` that calls `hook(original, ...)` in the function's place."""
-    import functools
 
-    def wrap(original: "Any") -> "Any":
+    def wrap(original: Any) -> Any:
         return functools.wraps(original)(lambda *args, **kwargs: hook(original, *args, **kwargs))
 
     patch(owner, name, wrap, by)
@@ -43,12 +40,12 @@ class Builtin:
     `before` sees the arguments, and may return other keywords for the call.
     """
 
-    def __init__(self, module: str, original: "Any", before: "Callable[..., Any]") -> None:
+    def __init__(self, module: str, original: Any, before: Callable[..., Any]) -> None:
         self.__wrapped__, self._before = original, before
         self.__name__ = self.__qualname__ = original.__name__
         self.__module__, self.__doc__ = module, original.__doc__
 
-    def __call__(self, *args: "Any", **options: "Any") -> "Any":
+    def __call__(self, *args: Any, **options: Any) -> Any:
         try:
             return self.__wrapped__(*args, **self._before(args, options) or options)
         except BaseException as error:
@@ -60,7 +57,7 @@ class Builtin:
         return str(self.__name__)
 
 
-def patch_open(before: "Callable[..., Any]", by: str) -> None:
+def patch_open(before: Callable[..., Any], by: str) -> None:
     plain = builtins.open
     replacement = Builtin("io", plain, before)
     # Python 3.10's pathlib keeps its own reference.
@@ -70,14 +67,14 @@ def patch_open(before: "Callable[..., Any]", by: str) -> None:
 
 
 class _Attribute:
-    def __init__(self, owner: "Any", name: str) -> None:
+    def __init__(self, owner: Any, name: str) -> None:
         self._owner, self._name = owner, name
-        self._layers: "List[Tuple[str, Wrap, Any, Any]]" = []  # by, wrap, what lay below, what it gave
+        self._layers: List[Tuple[str, Wrap, Any, Any]] = []  # by, wrap, what lay below, what it gave
 
     def has(self, by: str) -> bool:
         return any(layer[0] == by for layer in self._layers)
 
-    def add(self, by: str, wrap: "Wrap") -> None:
+    def add(self, by: str, wrap: Wrap) -> None:
         below = vars(self._owner).get(self._name, _INHERITED)
         replacement = wrap(getattr(self._owner, self._name, None))
         setattr(self._owner, self._name, replacement)

@@ -1,11 +1,9 @@
 """Which job of the queue a run is. It lies in the run's folder, so it outlasts `queue clear`."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 
-from launcher.record.document import read_stored
-from launcher.record.files import make_private, write_whole
+from launcher.record.document import read_stored, store
 from launcher.record.paths import RunPaths
 
 FORMAT = 1
@@ -23,10 +21,8 @@ class Label:
 
 
 def write_label(run_id: str, label: Label) -> None:
-    folder = RunPaths.of(run_id).folder
     with suppress(OSError):  # the run itself warns of the state folder
-        make_private(folder)
-        write_whole(folder / _FILE, json.dumps({"format": FORMAT, **vars(label)}) + "\n")
+        store(RunPaths.of(run_id).folder / _FILE, FORMAT, vars(label))
 
 
 def read_label(run_id: str) -> Label | None:

@@ -20,6 +20,7 @@ from launcher.record.paths import RunPaths, home
 from launcher.results.history.labels import read_label
 from launcher.results.history.running import progress_of
 from launcher.results.history.summary import Summary, summarize
+from launcher.system.console import warn
 
 DIED = "Its launcher was killed, or the machine went down."
 NEVER_STARTED = "Its Slurm job ended before the run could start."
@@ -107,6 +108,10 @@ class Records:
         (run_id, why), others = max(self.unreadable.items()), len(self.unreadable) - 1
         more = f", and {others} more" if others else ""
         return f"Passed over the record in {self.folder / run_id} ({why}){more}."
+
+    def warn(self) -> None:
+        if warning := self.warning():
+            warn(warning)
 
     def _path(self, run_id: str) -> Path:
         return RunPaths(self.folder / run_id).record

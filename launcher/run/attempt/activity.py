@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import psutil
 
-from launcher.system import file_offsets, writes_include_sockets
+from launcher.system.proc import file_offsets, writes_include_sockets
 
 # A blocked process still polls a little: torchrun does, and so do the frameworks' thread pools.
 _IDLE_CPU_SHARE = 0.03

@@ -4,9 +4,11 @@ import re
 import time
 from collections.abc import Collection, Mapping, Sequence
 
+import psutil
+
 from launcher.command.files import read_start
 from launcher.gpus.cards import Card
-from launcher.gpus.processes import is_visible, own_holders
+from launcher.gpus.processes import own_holders
 from launcher.gpus.use import Use, has_strayed, use_of
 from launcher.gpus.visible import VISIBLE, allowed_cards, units_of
 from launcher.inside.safe_train_inside.protocol import Cards, Died
@@ -174,7 +176,7 @@ def _has_hidden_user(before: Card, now: Card) -> bool:
     if before.free is None or now.free is None:
         return False
     earlier = {holder.pid for holder in before.holders or ()}
-    known = [each for each in now.holders or () if each.pid in earlier or is_visible(each.pid)]
+    known = [each for each in now.holders or () if each.pid in earlier or psutil.pid_exists(each.pid)]
     growth = sum(each.bytes or 0 for each in known) - sum(each.bytes or 0 for each in before.holders or ())
     return before.free - now.free - growth >= _SMALLEST_CONTEXT
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from launcher.decision.pace import LONG_WORK
 from launcher.diagnosis.lines import clean
 from launcher.diagnosis.position import leading, steps_done
-from launcher.inside.safe_train_inside.protocol import Applied, Spilling
+from launcher.inside.safe_train_inside.protocol import Applied, Progress, Spilling
 from launcher.model.ladder import UNIFIED_MEMORY
 from launcher.model.run import Attempt, Pace, moment
 
@@ -34,25 +34,33 @@ class PaceMeter:
         if not spills and not (pages and UNIFIED_MEMORY in attempt.position.knobs):
             self._since, self._marks, attempt.pace = None, [], None
             return False
-        self._since = self._since or now
+        self._since, progress = self._since or now, leading(attempt)
         done, total = steps_done(attempt, clean(output.replace(b"\r", b"\n"))) or (0, None)
-        if done and (not self._marks or done != self._marks[-1][1]):
-            mark = leading(attempt).time if leading(attempt).steps else now, done
-            self._marks = [self._marks[0], mark] if self._marks and done > self._marks[-1][1] else [mark]
-        (then, first), (latest, _) = (self._marks or [(0, 0)])[0], (self._marks or [(0, 0)])[-1]
-        seconds, steps = latest - then, done - first if self._marks else 0
+        seconds, steps = self._measure(done, progress.time if progress.steps else now)
         unseen = not steps and now - self._since > _NO_STEPS
         if seconds < _GLIMPSE and not unseen:
             return False
         step = seconds / steps if steps else None
         left = max(total - done, 0) * step if step and total else None
-        pace = Pace(step, self._step_before(spills), left, now, self._spilled(spills))
-        worked = now - (leading(attempt).began or moment(attempt.started))
-        is_due = worked <= LONG_WORK or not attempt.pace  # after that, the verdict can no longer change
-        pace.goes_on = not is_due or self._judge(pace, worked)
-        if not (pace.goes_on or unseen or seconds >= (_SETTLED if steps >= _FEW_STEPS else _ONE_STEP)):
+        pace = Pace(step, self._step_before(spills), left, now, self._spilled(spills, progress))
+        is_sure = unseen or seconds >= (_SETTLED if steps >= _FEW_STEPS else _ONE_STEP)
+        return self._stops(pace, now - (progress.began or moment(attempt.started)), is_sure)
+
+    def _measure(self, done: int, when: float) -> tuple[float, int]:
+        """The seconds and the steps since the first count. A count that falls begins anew."""
+        if done and (not self._marks or done < self._marks[-1][1]):
+            self._marks = [(when, done)]
+        elif done and done > self._marks[-1][1]:
+            self._marks[1:] = [(when, done)]
+        return (self._marks[-1][0] - self._marks[0][0], done - self._marks[0][1]) if self._marks else (0, 0)
+
+    def _stops(self, pace: Pace, worked: float, is_sure: bool) -> bool:
+        told = self._attempt.pace
+        # After long work, the verdict can no longer change.
+        pace.goes_on = bool(told and worked > LONG_WORK) or self._judge(pace, worked)
+        if not (pace.goes_on or is_sure):
             return False
-        told, attempt.pace = attempt.pace, pace
+        self._attempt.pace = pace
         if not told or not pace.goes_on:
             self._tell(pace)
         return not pace.goes_on
@@ -66,10 +74,10 @@ class PaceMeter:
         ]
         return next(filter(None, paces), None)
 
-    def _spilled(self, spills: Sequence[Spilling]) -> float:
+    def _spilled(self, spills: Sequence[Spilling], progress: Progress) -> float:
         """As a share of the card. For the driver's paging it is only the least that is known."""
         card = min((each.total for each in self._attempt.cards if each.total), default=0)
         needs = [(each.figures.in_use or 0) + (each.figures.requested or 0) for each in self._earlier]
-        needs += [held for _, held in leading(self._attempt).memory]
+        needs += [held for _, held in progress.memory]
         size = max(each.size for each in spills) if spills else max([card, *needs]) - card
         return size / card if card else 0

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import psutil
 
 from launcher.gpus.processes import describe_process
 from launcher.model.ladder import Limits
+from launcher.run.attempt.activity import Activity
 from launcher.run.attempt.card_check import CardCheck
 from launcher.run.attempt.card_sampler import CardSampler
 from launcher.run.attempt.inside import Inside
@@ -19,11 +21,6 @@ from launcher.system import ProcessTree
 from launcher.system.console import Console
 from launcher.system.events import Meaning
 from launcher.units import format_duration
-
-if TYPE_CHECKING:
-    import psutil
-
-    from launcher.run.attempt.activity import Activity
 
 LONGEST_AFTERWORK = 12 * 3600
 _DRAIN_PATIENCE = 2
@@ -53,7 +50,7 @@ class Supervisor:
         self._watch, self._relay, self._interruption, self._console = watch, relay, interruption, console
         self._limits = limits = watch.limits
         self._tick = min(1, max(0.05, min(limits.hang_grace, limits.stall_timeout or 4) / 4))
-        self._watchdog = Watchdog(limits)
+        self._watchdog, self._activity = Watchdog(limits), Activity()
         self._observed_at = time.monotonic()
         self._bytes_seen = 0
         self._on_cpu_for = 0.0
@@ -144,12 +141,6 @@ class Supervisor:
             Observation(seconds, output, busy, paused, bool(alarm), fatal_seen, working, alarm == "caught")
         )
 
-    @cached_property
-    def _activity(self) -> "Activity":
-        from launcher.run.attempt.activity import Activity
-
-        return Activity()
-
     def _explain(self, ending: Ending) -> str:
         return {
             Ending.HANG: "The job has hung after an error.",
@@ -212,7 +203,7 @@ class Supervisor:
                 give_up = time.monotonic() + _DRAIN_PATIENCE
 
 
-def _names(members: "Sequence[psutil.Process]") -> str:
+def _names(members: Sequence[psutil.Process]) -> str:
     return ", ".join(describe_process(member.pid) for member in members[:5])
 
 

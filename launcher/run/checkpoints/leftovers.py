@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from launcher.command.files import read_start
 from launcher.inside.safe_train_inside.protocol import Used
 from launcher.model.run import Attempt
 from launcher.model.traces import Traces
@@ -41,7 +42,7 @@ class Start:
         logs = _SHELL_READS.findall(self.shell)
         left = sorted(file for file in changes.written if file.suffix in logs or not _LOGS.search(str(file)))
         left = list(filter(Path.exists, left))
-        before = {file: (size_of(file), _head(file)) for file in left[:MOST_WATCHED]}
+        before = {file: (size_of(file), read_start(file, _HEAD)) for file in left[:MOST_WATCHED]}
         steps = {os.path.realpath(path): each.step for path, each in self.traces.written.items()}
         gone = [path for path in changes.gone if not os.path.lexists(path) and not _LOGS.search(str(path))]
         watches = FirstUse(left, READ | WRITE), FirstUse(left, READ)
@@ -51,7 +52,7 @@ class Start:
             first, read = (each.finish() for each in watches)
         for file in filter(read.get, first):
             size, head = before[file]
-            was_added_to = 0 < size < size_of(file) and _head(file).startswith(head)
+            was_added_to = 0 < size < size_of(file) and read_start(file, _HEAD).startswith(head)
             if (first[file] & READ or was_added_to) and len(attempt.reread) < _MOST_NAMED:
                 prefixed = (
                     n for each, n in steps.items() if each[-1] == "*" and str(file).startswith(each[:-1])
@@ -79,12 +80,6 @@ class Start:
         stamped, written = _STAMPED.match(str(file)), self.traces.written_by(attempt.number)
         moved_on = stamped and written and not any(path.startswith(stamped[0]) for path in written)
         return file in self.results and not moved_on
-
-
-def _head(file: Path) -> bytes:
-    with suppress(OSError), file.open("rb") as opened:
-        return opened.read(_HEAD)
-    return b""
 
 
 def _named(paths: list[Path]) -> str:

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from launcher.command.program import locate
+from launcher.command.shell import expanded_commands
 from launcher.model.job import Job
 from launcher.record.paths import home
 
@@ -41,7 +42,7 @@ class Changes:
     complete: bool = True
 
 
-class Survey:
+class FileListing:
     """Lists the job's folder, and the paths that it names, before the first attempt."""
 
     def __init__(self, job: Job) -> None:
@@ -110,8 +111,6 @@ class Survey:
     def _find_roots(self, argv: Sequence[str]) -> list[str]:
         job, words = self._job, [*argv[1:]]
         if (program := locate(job)).shell:
-            from launcher.command.shell import expanded_commands
-
             words += [
                 w for each in expanded_commands(program, job) if each[0] in ("mv", "rm", "cp") for w in each
             ]

@@ -27,7 +27,7 @@ class Remembered(NamedTuple):
     extras: Sequence[int]  # a checksum of each rung's `env` and `args`, which may hold secrets
     fallbacks: Mapping[str, int]
     needed: int | None  # bytes on each card
-    makeup: Mapping[str, int | None] = {}  # see job_inputs.py
+    makeup: Mapping[str, int | None] = {}  # see `job_inputs`
     typed: Mapping[str, Any] = {}  # what was seen of the training as typed
     promised: str | None = None  # the fidelity that these settings gave
     outgrown: bool = False  # the job did not fit these cards without a change, and there were larger ones

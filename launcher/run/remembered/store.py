@@ -1,12 +1,10 @@
 """One job's remembered settings on disk, for each kind of card."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypedDict, get_type_hints
 
-from launcher.record.document import read_stored
-from launcher.record.files import make_private, write_whole
+from launcher.record.document import read_stored, store
 from launcher.run.remembered.settings import Remembered
 
 FORMAT = 1
@@ -37,7 +35,6 @@ class RememberedFile:
         cards = {name: each._asdict() for name, each in {**known, kind: entry}.items() if each}
         try:
             if known or entry:
-                make_private(self._path.parent)
-                write_whole(self._path, json.dumps({"format": FORMAT, "cards": cards}) + "\n")
+                store(self._path, FORMAT, {"cards": cards})
         except OSError as error:
             self._warn(f"These settings cannot be remembered in {self._path} ({error.strerror}).", "disk")

@@ -1,4 +1,4 @@
-"""Where the copy of a config file lies, and how it goes away."""
+"""Where the copy of a config file lies, how it goes away, and what is kept if the job writes to either."""
 
 import glob
 import os
@@ -8,11 +8,14 @@ import shutil
 import tempfile
 import time
 import zlib
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 import psutil
+
+from launcher.settings.configs.place import shown
 
 _PREFIX = ".safe-train-"
 # No attempt lasts this long, so a copy of this age is stale whichever machine made it.
@@ -83,3 +86,30 @@ def _machine() -> str:
     with suppress(OSError):
         name += os.readlink("/proc/self/ns/pid")
     return f"{zlib.crc32(os.fsencode(name)):08x}"
+
+
+def keep_original(
+    original: Path, copy: Path, keep: Path, remark: Callable[[str], None], cleanup: ExitStack
+) -> None:
+    """The original is saved at once, since we may not live to see the attempt's end."""
+    with suppress(OSError):
+        keep.mkdir(exist_ok=True)
+        saved = Path(shutil.copy2(original, _free_name(keep, original.name)))
+        cleanup.callback(_review, original, saved, copy, copy.read_bytes(), remark)
+
+
+def _review(original: Path, saved: Path, copy: Path, given: bytes, remark: Callable[[str], None]) -> None:
+    with suppress(OSError):
+        if copy.is_file() and copy.read_bytes() != given:
+            written = shutil.copy2(copy, _free_name(saved.parent, f"written-{original.name}"))
+            remark(f"The job wrote to its copy of {shown(original)}. What it wrote is in {written}")
+        if original.is_file() and original.read_bytes() == saved.read_bytes():
+            saved.unlink()
+            saved.parent.rmdir()
+        else:
+            remark(f"{shown(original)} was written to during the run. Your original is in {saved}")
+
+
+def _free_name(folder: Path, name: str) -> Path:
+    names = (folder / (f"{number}-{name}" if number else name) for number in count())
+    return next(path for path in names if not path.exists())

@@ -12,7 +12,7 @@ from pathlib import Path
 from launcher.command.program import locate
 from launcher.errors import UserError
 from launcher.model.job import FileEdit, Job, Launch
-from launcher.settings.configs import copies, keeping
+from launcher.settings.configs import copies
 from launcher.settings.configs.document import Document
 from launcher.settings.configs.place import shown
 from launcher.settings.configs.rewrite import rewritten
@@ -22,21 +22,29 @@ from launcher.settings.configs.words import Mention, mentions
 
 def deliver(
     launch: Launch,
+    folder: Path,
     keep: Path | None,
     read: Collection[str] | None,
     remark: Callable[[str], None],
     cleanup: ExitStack,
 ) -> Launch:
+    """The launch that reads edited copies, which `cleanup` removes. Raises UserError if one cannot be made.
+
+    `keep` is a folder to make, for the configs that must outlast the attempt. `read` has the real paths
+    that the job's Python is known to read.
+    """
+    if not launch.edits:
+        return launch
     by_file: dict[str, list[FileEdit]] = {}
     for edit in launch.edits:
         by_file.setdefault(os.path.realpath(edit.path), []).append(edit)
-    folder, argv, job_config, redirect = _current_folder(), list(launch.argv), [], False
+    argv, job_config, redirect = list(launch.argv), [], False
     for real, edits in by_file.items():
         named = [each for each in mentions(launch.argv, folder) if os.path.realpath(each.path) == real]
         original = named[0].path if named else edits[0].path
         copy, modified = _make_copy(original, edits, keep and keep.parent, cleanup)
         if keep:
-            keeping.guard(original, copy, keep, remark, cleanup)
+            copies.keep_original(original, copy, keep, remark, cleanup)
         names = sorted({os.path.basename(path) for path in (real, original, edits[0].path)})
         job_config.append({"original": real, "names": names, "modified": modified, "copy": str(copy)})
         if not named or _keeps_its_name(launch, folder, original, copy, read):
@@ -47,13 +55,6 @@ def deliver(
     return launch._replace(
         argv=tuple(argv), job_config=launch.job_config.but(files=job_config * redirect), edits=()
     )
-
-
-def _current_folder() -> Path:
-    try:
-        return Path.cwd()
-    except OSError:
-        raise UserError("The current folder no longer exists. Change to one that does.") from None
 
 
 def _make_copy(
@@ -86,7 +87,7 @@ def _keeps_its_name(
     if read is not None:
         return os.path.realpath(original) in read
     awkward = copy.parent != original.parent or original.is_symlink()
-    return bool(program.script) and not program.sealed and (launch.job_config.watch or awkward)
+    return bool(program.script) and not program.bars_hooks and (launch.job_config.watch or awkward)
 
 
 def _word(mention: Mention, copy: Path) -> str:

@@ -1,7 +1,6 @@
 """A config file as it is on disk: its format, its encoding and its lines."""
 
 import codecs
-import importlib
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -9,40 +8,38 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol, cast
+from types import ModuleType
 
 from launcher.command.files import read_bytes
 from launcher.encoding import decode, unmarked
+from launcher.settings.configs.formats import (
+    gin_text,
+    ini_text,
+    json_text,
+    protobuf_text,
+    python_text,
+    toml_text,
+    yaml_text,
+)
 from launcher.settings.configs.place import shown
-from launcher.settings.configs.tree import Leaf, Node, Scalar, Unreadable, leaves
+from launcher.settings.configs.tree import Leaf, Unreadable, leaves
 
 # A suffix that several formats share lists them from the strictest on.
-_FORMATS = {
-    **dict.fromkeys((".json", ".jsonc", ".json5"), ("json",)),
-    **dict.fromkeys((".yaml", ".yml"), ("yaml",)),
-    **dict.fromkeys((".pbtxt", ".prototxt", ".textproto", ".txtpb"), ("protobuf",)),
-    **dict.fromkeys((".cfg", ".conf", ".config"), ("json", "protobuf", "yaml", "ini")),
-    ".toml": ("toml",),
-    ".ini": ("ini",),
-    ".gin": ("gin",),
-    ".py": ("python",),
+_FORMATS: dict[str, tuple[ModuleType, ...]] = {
+    **dict.fromkeys((".json", ".jsonc", ".json5"), (json_text,)),
+    **dict.fromkeys((".yaml", ".yml"), (yaml_text,)),
+    **dict.fromkeys((".pbtxt", ".prototxt", ".textproto", ".txtpb"), (protobuf_text,)),
+    **dict.fromkeys((".cfg", ".conf", ".config"), (json_text, protobuf_text, yaml_text, ini_text)),
+    ".toml": (toml_text,),
+    ".ini": (ini_text,),
+    ".gin": (gin_text,),
+    ".py": (python_text,),
 }
 _ANY_FORMAT = _FORMATS[".cfg"]
 
 
-class Format(Protocol):
-    def parse(self, text: str) -> Node: ...
-
-    def spell(self, text: str, old: Scalar) -> str:
-        """What to write in place of `old`, quotes and all."""
-
-
 def is_config(path: Path) -> bool:
     return path.suffix.lower() in _FORMATS
-
-
-def load_format(name: str) -> Format:
-    return cast(Format, importlib.import_module(f"launcher.settings.configs.formats.{name}_text"))
 
 
 @dataclass(frozen=True)
@@ -67,17 +64,17 @@ class Document:
         return cls(path, text, encoding, data[: len(data) - len(text.encode(encoding))])
 
     @cached_property
-    def parsed(self) -> tuple[str, list[Leaf]]:
-        """The format's name, and the values in the order of the file."""
+    def parsed(self) -> tuple[ModuleType, list[Leaf]]:
+        """The format, and the values in the order of the file."""
         *doubtful, last = _FORMATS.get(self.path.suffix.lower(), _ANY_FORMAT)
-        for name in doubtful:
+        for form in doubtful:
             try:
-                found = self._leaves(name)
+                found = self._leaves(form)
             except Unreadable:
                 continue
             # To the stricter formats `[net]` is a list or a field, and `a = b: c` a key.
             if found and not any(re.match(r"$|\[|\d+$|.*=", leaf.key) for leaf in found):
-                return name, found
+                return form, found
         return last, self._leaves(last)
 
     def line(self, offset: int) -> int:
@@ -95,9 +92,9 @@ class Document:
         except ValueError:  # such as a number with more digits than Python will print
             raise Unreadable(f"{shown(self.path)}: holds a value that cannot be read") from None
 
-    def _leaves(self, name: str) -> list[Leaf]:
+    def _leaves(self, form: ModuleType) -> list[Leaf]:
         with self.naming_the_place():
-            return list(leaves(load_format(name).parse(self.text)))
+            return list(leaves(form.parse(self.text)))
 
     @cached_property
     def _line_ends(self) -> list[int]:

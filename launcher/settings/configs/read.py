@@ -8,8 +8,6 @@ from pathlib import Path
 from launcher.settings.configs.document import Document, is_config
 from launcher.settings.configs.tree import Leaf, Scalar, Unreadable
 
-__all__ = ["Entry", "Unreadable", "included", "is_config", "read_config"]
-
 _INCLUDE_KEY = re.compile(
     r"_*(bases?|base_config|includes?|imports?|extends?|inherits?|inherit_from|parent)_*(\.\d+)?",
     re.IGNORECASE,

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from types import ModuleType
 
 from launcher.model.job import FileEdit
-from launcher.settings.configs.document import Document, Format, load_format
+from launcher.settings.configs.document import Document
 from launcher.settings.configs.formats import yaml_text
 from launcher.settings.configs.tree import NUMBER, Leaf, Scalar, Unreadable, numbers, spliced
 
@@ -13,17 +14,15 @@ Change = tuple[int, int, str]
 
 def rewritten(document: Document, edits: Sequence[FileEdit]) -> bytes:
     """Raises Unreadable if the file no longer has a key, or cannot hold its new value."""
-    name, _ = document.parsed
-    if name == "yaml":
+    form, _ = document.parsed
+    if form is yaml_text:
         with document.naming_the_place():
             text = yaml_text.unshared(document.text, {edit.key for edit in edits})
         document = replace(document, text=text)
     _, found = document.parsed
     with document.naming_the_place():
         new = {leaf.node.start: (leaf, edit.text) for edit in edits for leaf in _find(document, found, edit)}
-        changes = [
-            change for leaf, text in new.values() for change in _changes(load_format(name), leaf, text)
-        ]
+        changes = [change for leaf, text in new.values() for change in _changes(form, leaf, text)]
         try:
             return document.mark + spliced(document.text, changes).encode(document.encoding)
         except UnicodeEncodeError:
@@ -38,7 +37,7 @@ def _find(document: Document, found: list[Leaf], edit: FileEdit) -> list[Leaf]:
     return on_its_line or named
 
 
-def _changes(form: Format, leaf: Leaf, text: str) -> list[Change]:
+def _changes(form: ModuleType, leaf: Leaf, text: str) -> list[Change]:
     node = leaf.node
     if isinstance(node, Scalar):
         return [(node.start, node.end, form.spell(text, node))]

@@ -9,9 +9,6 @@ import termios
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-if sys.platform == "win32":
-    raise ImportError("This module is for POSIX.")
-
 _CHUNK = 2**18
 # On macOS neither kqueue nor poll can be trusted with a terminal.
 _Selector = selectors.SelectSelector if sys.platform == "darwin" else selectors.DefaultSelector

@@ -13,9 +13,6 @@ import threading
 from contextlib import suppress
 from functools import cache
 
-if sys.platform == "win32":
-    raise ImportError("This module is for POSIX.")
-
 _POSTED = re.compile(rb" @safe-train:(\S+)$", re.MULTILINE)
 _held: set[socket.socket] = set()
 

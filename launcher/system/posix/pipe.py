@@ -4,17 +4,14 @@ The job may share the pipe with what comes after it, as in `cat list | while rea
 So a byte is taken out of the pipe only once the job has read it.
 """
 
+import fcntl
 import os
 import select
 import sys
+import termios
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-
-if sys.platform == "win32":
-    raise ImportError("This module is for POSIX.")
-
-import fcntl
 
 _PAGE = 4096
 _BLOCK = 2**16
@@ -24,8 +21,6 @@ _NONBLOCK = 2  # SPLICE_F_NONBLOCK
 
 
 def bytes_waiting(descriptor: int) -> int:
-    import termios
-
     with suppress(OSError):
         return int.from_bytes(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)), sys.byteorder)
     return 0

@@ -11,19 +11,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import psutil
+
+from launcher.system.census import Census
 from launcher.system.events import Meaning, Received
 from launcher.system.posix.lease import trust
 from launcher.system.posix.signals import MEANINGS
-
-if sys.platform == "win32":
-    raise ImportError("This module is for POSIX.")
-
-if TYPE_CHECKING:
-    import psutil
-
-    from launcher.system.census import Census
 
 _HERE = Path(__file__).parent
 # It only waits, unless its input ends without a line. Its command line shares no word with ours.
@@ -48,7 +42,6 @@ class ProcessTree:
         self.exit_code: int | None = None  # 128+n for a signal
         self.gone = False
         self.stuck: list[int] = []  # what outlasted SIGKILL
-        self._census: Census | None = None
         self._seen: list[int] = []  # by a reaper that cannot adopt, whose orphans are not below it
         self._told_group = 0
         self._line, theirs = socket.socketpair()
@@ -73,6 +66,7 @@ class ProcessTree:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             for descriptor in (theirs.detach(), *copies):
                 os.close(descriptor)
+        self._census = Census(self._reaper.pid)
         order = {
             "argv": list(argv),
             "env": dict(env),
@@ -136,10 +130,6 @@ class ProcessTree:
 
     def _sweep_for_reaper(self) -> None:
         """The reaper was killed. A job that nobody can watch must not go on holding a card."""
-        import psutil
-
-        from launcher.system.census import Census
-
         doomed = self.members()
         if self.exit_code is None:
             with suppress(psutil.Error):
@@ -148,10 +138,7 @@ class ProcessTree:
             with suppress(psutil.Error):
                 process.kill()
 
-    def members(self) -> "list[psutil.Process]":
-        from launcher.system.census import Census
-
-        self._census = self._census or Census(self._reaper.pid)
+    def members(self) -> list[psutil.Process]:
         return self._census.members(self._seen)
 
     def pass_on(self, received: Received) -> None:

@@ -4,15 +4,11 @@ import os
 import select
 import signal
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from typing import Any
 
 from launcher.system.events import Inbox, Meaning, Received
-
-if sys.platform == "win32":
-    raise ImportError("This module is for POSIX.")
 
 MEANINGS = {
     signal.SIGINT: Meaning.INTERRUPT,

@@ -1,13 +1,9 @@
 """The calls into Windows that the standard library does not offer."""
 
 import ctypes
-import sys
 from ctypes import POINTER, c_void_p
 from ctypes.wintypes import BOOL, DWORD, HANDLE, LONG, LPCWSTR, UINT
 from typing import Any
-
-if sys.platform != "win32":
-    raise ImportError("This module is for Windows.")
 
 ConsoleHandler = ctypes.WINFUNCTYPE(BOOL, DWORD)
 

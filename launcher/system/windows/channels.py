@@ -1,19 +1,14 @@
 """The pipes that a job writes to."""
 
+import _winapi
+import msvcrt
 import os
 import queue
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from launcher.system.windows.streams import write
-
-if sys.platform != "win32":
-    raise ImportError("This module is for Windows.")
-
-import _winapi
-import msvcrt
 
 _CHUNK = 2**18
 

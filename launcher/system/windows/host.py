@@ -14,19 +14,6 @@ def state_folder() -> Path:
     return Path(local, "safe-train")
 
 
-def inherited_environment() -> dict[str, str]:
-    return dict(os.environ)
-
-
-def pid_space() -> int:
-    return 0
-
-
-def oom_kills() -> int | None:
-    """Windows refuses memory, and never kills for it."""
-    return 0
-
-
 def replace_file(draft: Path, path: Path) -> None:
     """Windows will not rename over a file that is open, be it in a reader or a virus scanner."""
     give_up = time.monotonic() + _READER_PATIENCE

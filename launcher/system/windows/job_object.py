@@ -1,14 +1,10 @@
 """A set of processes that none of their descendants can leave, and that dies with its owner."""
 
 import ctypes
-import sys
 from ctypes import c_size_t, c_uint64
 from ctypes.wintypes import DWORD
 
 from launcher.system.windows import api
-
-if sys.platform != "win32":
-    raise ImportError("This module is for Windows.")
 
 _PROCESS_IDS, _EXTENDED_LIMITS = 3, 9
 _KILL_ON_CLOSE = 0x2000

@@ -6,18 +6,19 @@ session may create one without a privilege, and it can be read while its holder 
 
 import ctypes
 import os
-import sys
+from contextlib import suppress
 from ctypes.wintypes import BOOL, DWORD, LONG
 from functools import cache
+from pathlib import Path
+
+import psutil
 
 from launcher.system.windows import api
-
-if sys.platform != "win32":
-    raise ImportError("This module is for Windows.")
 
 _QUERY = 0x1
 _EVERYONE_MAY_QUERY = f"D:(A;;{_QUERY:#x};;;WD)"
 _ALREADY_EXISTS = 183
+_FOLDER = Path(os.environ.get("PROGRAMDATA", "C:\\ProgramData")) / "safe-train-cards"
 
 
 class _Security(ctypes.Structure):
@@ -81,3 +82,27 @@ def _is_forbidden() -> bool:
     except OSError:
         return True
     return False
+
+
+class Post:
+    """A line that every user can read: the name of a file that Windows deletes as it is closed."""
+
+    def __init__(self, text: str) -> None:
+        self._descriptor = None
+        with suppress(OSError):
+            _FOLDER.mkdir(exist_ok=True)
+            self._descriptor = os.open(_FOLDER / f"{text}.post", os.O_CREAT | os.O_WRONLY | os.O_TEMPORARY)
+
+    @staticmethod
+    def all() -> set[str]:
+        found = set()
+        for path in _FOLDER.glob("*.post"):
+            with suppress(OSError):
+                if path.stat().st_mtime >= psutil.boot_time():  # a power cut leaves its files behind
+                    found.add(path.stem)
+        return found
+
+    def release(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)

@@ -1,12 +1,12 @@
 """A job's process and all its descendants, held by a job object."""
 
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import psutil
 
 from launcher.system.events import Meaning, Received
 from launcher.system.windows import api
@@ -14,12 +14,6 @@ from launcher.system.windows.command import command_line
 from launcher.system.windows.job_object import JobObject
 from launcher.system.windows.signals import CTRL_BREAK, hears_ctrl_c
 from launcher.system.windows.streams import UNICODE_OUTPUT, is_terminal
-
-if sys.platform != "win32":
-    raise ImportError("This module is for Windows.")
-
-if TYPE_CHECKING:
-    import psutil
 
 _SUSPENDED = 0x4
 _KILLED = 137  # as after SIGKILL
@@ -113,9 +107,7 @@ class ProcessTree:
             return self._job.pids()
         return []
 
-    def members(self) -> "list[psutil.Process]":
-        import psutil
-
+    def members(self) -> list[psutil.Process]:
         members = []
         for pid in self._pids():
             with suppress(psutil.Error):

@@ -2,14 +2,10 @@
 
 import ctypes
 import signal
-import sys
 import threading
 
 from launcher.system.events import Inbox, Meaning, Received
 from launcher.system.windows import api
-
-if sys.platform != "win32":
-    raise ImportError("This module is for Windows.")
 
 CTRL_C, CTRL_BREAK, _CLOSE, _SHUTDOWN = 0, 1, 2, 6
 _SIGHUP = 1

@@ -3,18 +3,13 @@
 import codecs
 import ctypes
 import errno
+import msvcrt
 import os
 import stat
-import sys
 from contextlib import suppress
 from ctypes.wintypes import DWORD
 
 from launcher.system.windows import api
-
-if sys.platform != "win32":
-    raise ImportError("This module is for Windows.")
-
-import msvcrt
 
 # Unlike PYTHONUTF8, it leaves alone how the job reads and writes its files.
 UNICODE_OUTPUT = {"PYTHONIOENCODING": "utf-8:surrogateescape"}

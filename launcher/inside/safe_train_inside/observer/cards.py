@@ -2,14 +2,11 @@
 
 import os
 import sys
+from typing import Any, Dict, List
 
 from .. import events
 from ..imports import before_import
 from ..protocol import Cards
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Dict, List
 
 _FRAMEWORKS = ("torch", "tensorflow", "jax")
 
@@ -20,7 +17,7 @@ class _Cards:
         self._sent: Dict[str, Any] = {}  # empty unless it has been installed
         self._started = os.getpid()
 
-    def install(self, visible: "Any") -> None:
+    def install(self, visible: Any) -> None:
         """`visible` is the variable as the launcher set it."""
         self._sent = {**_variables(), "visible": visible, "frameworks": [], "seen": [], "used": []}
         for name in _FRAMEWORKS:
@@ -42,11 +39,11 @@ class _Cards:
                 events.send(Cards(**facts))
 
 
-def _variables() -> "Dict[str, Any]":
+def _variables() -> Dict[str, Any]:
     return {"visible": os.environ.get("CUDA_VISIBLE_DEVICES"), "order": os.environ.get("CUDA_DEVICE_ORDER")}
 
 
-def _ask_cuda(used_before: "List[str]") -> "Dict[str, List[str]]":
+def _ask_cuda(used_before: List[str]) -> Dict[str, List[str]]:
     ctypes = sys.modules.get("ctypes")  # every framework has imported it
     if not hasattr(ctypes, "cdll") or ctypes is None or not hasattr(os, "RTLD_NOLOAD"):
         return {}

@@ -1,14 +1,11 @@
 """Reaches the processes that the job starts with a PYTHONPATH of its own."""
 
 import os
+from typing import Any
 
 from ..imports import after_import
 from ..patching import around
 from ..protocol import VARIABLE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _ENV = 11  # its place among the arguments. Nobody passes so many by position.
@@ -18,7 +15,7 @@ def install() -> None:
     after_import("subprocess", lambda module: around(module.Popen, "__init__", _reaching, __name__))
 
 
-def _reaching(start: "Any", *args: "Any", **options: "Any") -> "Any":
+def _reaching(start: Any, *args: Any, **options: Any) -> Any:
     try:
         env = dict(os.environ if options.get("env") is None else options["env"])
         paths = env.get("PYTHONPATH", "")

@@ -2,6 +2,7 @@
 
 import os
 import time
+from typing import Any, Callable, Sequence, Set, Tuple
 
 from .. import events
 from ..features import install_feature
@@ -10,11 +11,7 @@ from ..patching import Builtin, around, patch, patch_open
 from ..protocol import Wrote
 from . import private, progress, sources
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Sequence, Set, Tuple
-
-    Watcher = Callable[[Any, Any], None]
+Watcher = Callable[[Any, Any], None]
 
 _TITLE = "Seeing which files TensorFlow writes"
 _MOST_NAMED = 5000
@@ -23,7 +20,7 @@ _MODELS = (".pt", ".pth", ".ckpt", ".h5", ".keras", ".safetensors", ".tar", "*")
 _PAUSE = 1.0
 # Libraries that open files in C: the module, the function, and which argument is the path.
 # The mode is a string, or the position of an argument.
-_OPENERS: "Sequence[Tuple[str, str, int, str, Any]]" = (
+_OPENERS: Sequence[Tuple[str, str, int, str, Any]] = (
     ("torch.serialization", "save", 1, "f", "w"),
     ("torch.jit", "RecursiveScriptModule.save", 1, "f", "w"),
     ("h5py", "File.__init__", 1, "name", 2),
@@ -49,25 +46,25 @@ class Files:
         after_import("tensorflow", self._hook_savers)
         after_import(private.TENSORFLOW_FILES[0].partition(":")[0], self._hook_tensorflow_files)
 
-    def _hook_tensorflow_files(self, module: "Any") -> None:
+    def _hook_tensorflow_files(self, module: Any) -> None:
         hook = self._hook("FileIO.__init__", self._watcher(1, "name", 2))
         install_feature(_TITLE, private.TENSORFLOW_FILES, lambda: hook(module))
 
-    def _standing_in(self, rename: "Any") -> Builtin:
+    def _standing_in(self, rename: Any) -> Builtin:
         replacement = Builtin("os", rename, self._watcher(1, "dst", "w"))
         if rename in os.supports_dir_fd:
             os.supports_dir_fd.add(replacement)
         return replacement
 
-    def _hook(self, function: str, watch: "Watcher") -> "Callable[[Any], None]":
-        def watched(original: "Any", *args: "Any", **options: "Any") -> "Any":
+    def _hook(self, function: str, watch: Watcher) -> Callable[[Any], None]:
+        def watched(original: Any, *args: Any, **options: Any) -> Any:
             watch(args, options)
             return original(*args, **options)
 
         return lambda module: _wrap(module, function, watched)
 
-    def _hook_savers(self, tf: "Any") -> None:
-        def saving(original: "Any", *args: "Any", **options: "Any") -> "Any":
+    def _hook_savers(self, tf: Any) -> None:
+        def saving(original: Any, *args: Any, **options: Any) -> Any:
             prefix = original(*args, **options)
             if isinstance(prefix, str):
                 self._opened(os.path.abspath(prefix) + "*", "w")
@@ -78,8 +75,8 @@ class Files:
         for function in _TENSORFLOW_SAVERS:
             _wrap(getattr(tf.compat, "v1", tf).train, function, saving)
 
-    def _watcher(self, position: int, keyword: str, mode: "Any") -> "Watcher":
-        def watch(args: "Any", options: "Any") -> None:
+    def _watcher(self, position: int, keyword: str, mode: Any) -> Watcher:
+        def watch(args: Any, options: Any) -> None:
             try:
                 file = args[position] if len(args) > position else options.get(keyword)
                 how = mode
@@ -109,7 +106,7 @@ class Files:
             sources.read(path)
 
 
-def _wrap(owner: "Any", function: str, hook: "Any") -> None:
+def _wrap(owner: Any, function: str, hook: Any) -> None:
     *classes, name = function.split(".")
     for each in classes:
         owner = getattr(owner, each, None)

@@ -2,15 +2,12 @@
 
 import atexit
 import os
+from typing import Any, Dict, Mapping, Sequence
 
 from .. import events
 from ..imports import after_import
 from ..protocol import Given
 from . import sources
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Dict, Mapping, Sequence
 
 _PARSERS = ("argparse", "jsonargparse", "absl.flags", "click.core", "IPython.core.interactiveshell")
 _LOADERS = ("torch.utils.data.dataloader", "tensorflow", "keras", "tf_keras", "tensorflow.python.keras")
@@ -20,7 +17,7 @@ _MOST_REPORTS = 200
 class Values:
     """What this process has been given so far. `edits` are what a rung changes of it."""
 
-    def __init__(self, edits: "Sequence[Mapping[str, Any]]") -> None:
+    def __init__(self, edits: Sequence[Mapping[str, Any]]) -> None:
         self.edits, self.given = edits, Given(values={}, described={}, loaders=[], folder=os.getcwd())
         self.has_changed_a_flag = False
         self.open_parsers = 0
@@ -47,7 +44,7 @@ class Values:
             events.send(self.given)
 
     def _watch(self, name: str, part: str) -> None:
-        def hook(module: "Any") -> None:
+        def hook(module: Any) -> None:
             __import__(f"{__package__}.{part}", fromlist=["hook"]).hook(name, module, self)
 
         after_import(name, hook, last=True)  # so that an adapter sees the batch that we set

@@ -4,15 +4,13 @@ import functools
 import os
 import sys
 import zlib
+from typing import Any, Dict, List
 
 from .. import events
+from ..edits.given import loader_changes
 from ..patching import patch
 from .given import Values
 from .sources import is_project
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Dict, List
 
 _MOST_LOADERS = 30
 _MOST_FRAMES = 3
@@ -30,7 +28,7 @@ _POSITIONS = {
 _PLUMBING = ("safe_train_inside", "torch.", "tensorflow.", "keras.", "tf_keras.")
 
 
-def hook(name: str, module: "Any", seen: Values) -> None:
+def hook(name: str, module: Any, seen: Values) -> None:
     if name.startswith("torch"):
         for call in ("DataLoader", "BatchSampler"):
             _watch(getattr(module, call), "__init__", call, seen)
@@ -43,12 +41,12 @@ def hook(name: str, module: "Any", seen: Values) -> None:
             _watch(base, call, call, seen)
 
 
-def _watch(owner: "Any", method: str, call: str, seen: Values) -> None:
+def _watch(owner: Any, method: str, call: str, seen: Values) -> None:
     positions = _POSITIONS[call]
 
-    def wrap(original: "Any") -> "Any":
+    def wrap(original: Any) -> Any:
         @functools.wraps(original)
-        def watched(*args: "Any", **options: "Any") -> "Any":
+        def watched(*args: Any, **options: Any) -> Any:
             with events.tolerated(f"safe-train could not read a call of {call}"):
                 named = dict(options, **{key: args[at] for key, at in positions.items() if at < len(args)})
                 for key, value in _see(call, named, sys._getframe(1), seen).items():
@@ -65,7 +63,7 @@ def _watch(owner: "Any", method: str, call: str, seen: Values) -> None:
     patch(owner, method, wrap, __name__)
 
 
-def _see(call: str, named: "Dict[str, Any]", frame: "Any", seen: Values) -> "Dict[str, int]":
+def _see(call: str, named: Dict[str, Any], frame: Any, seen: Values) -> Dict[str, int]:
     """Returns the arguments to change."""
     sizes = {name: size for name, size in _sizes(call, named).items() if size}
     callers = _callers(frame) if sizes or call == "fit" else []
@@ -79,8 +77,6 @@ def _see(call: str, named: "Dict[str, Any]", frame: "Any", seen: Values) -> "Dic
     loader = {"call": call, "frames": frames, "marks": marks, "shuffles": shuffles, "sizes": sizes}
     changes = {}
     if seen.edits:
-        from ..edits.given import loader_changes
-
         changes = loader_changes(seen.edits, seen.program(), loader)
         sizes.update(changes)
     # The latest fit is the one that fails, so it stands last.
@@ -93,12 +89,12 @@ def _see(call: str, named: "Dict[str, Any]", frame: "Any", seen: Values) -> "Dic
     return changes
 
 
-def _mark(code: "Any") -> int:
+def _mark(code: Any) -> int:
     """It stays the same when the code's file gets another name, or a number in it is changed."""
     return zlib.crc32(ascii((code.co_name, code.co_varnames, code.co_names)).encode())
 
 
-def _sizes(call: str, named: "Dict[str, Any]") -> "Dict[str, int]":
+def _sizes(call: str, named: Dict[str, Any]) -> Dict[str, int]:
     batch = _count(named.get("batch_size"))
     if call not in ("fit", "evaluate", "predict"):
         # How a stream is shared out depends on the number of workers, so that must stay.
@@ -119,18 +115,18 @@ def _takes_validation_batch() -> bool:
     return not version.startswith(("1.", "2.0.", "2.1."))
 
 
-def _is_array(data: "Any") -> bool:
+def _is_array(data: Any) -> bool:
     while isinstance(data, (list, tuple, dict)) and data:
         data = next(iter(data.values())) if isinstance(data, dict) else data[0]
     return hasattr(type(data), "shape")
 
 
-def _count(value: "Any") -> int:
+def _count(value: Any) -> int:
     is_whole = type(value) is int or type(value).__name__ in ("int32", "int64")
     return max(int(value), 0) if is_whole else 0
 
 
-def _callers(frame: "Any") -> "List[Any]":
+def _callers(frame: Any) -> List[Any]:
     """The nearest in the project. None for a call that a watched call makes with what it was given."""
     own: List[Any] = []
     library: List[Any] = []
@@ -138,7 +134,7 @@ def _callers(frame: "Any") -> "List[Any]":
         file = frame.f_code.co_filename
         if frame.f_globals is globals() and not own:
             return []
-        if is_project(file) and not file.startswith(("<frozen", "<string")):
+        if is_project(file) and not file.startswith("<string"):
             own.append(frame)
         elif not str(frame.f_globals.get("__name__")).startswith(_PLUMBING):
             library.append(frame)

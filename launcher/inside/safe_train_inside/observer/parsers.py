@@ -2,23 +2,21 @@
 
 import functools
 import re
+from typing import Any, Callable, Dict, Tuple
 
 from .. import events
+from ..edits.given import parsed_changes
 from ..patching import around, patch
 from .given import Values
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, Tuple
-
-    # The values by name, the help of each name, and the way to set one.
-    View = Tuple[Dict[str, Any], Dict[str, Any], Callable[[str, Any], Any]]
+# The values by name, the help of each name, and the way to set one.
+View = Tuple[Dict[str, Any], Dict[str, Any], Callable[[str, Any], Any]]
 
 _MOST_VALUES = 200
 _ASSIGNMENT = r"(?m)^(\w+)( *= *)(\d{1,9})(?= *(?:#.*)?$)"
 
 
-def hook(name: str, module: "Any", seen: Values) -> None:
+def hook(name: str, module: Any, seen: Values) -> None:
     if name == "argparse":
         _hook_argparse(module, seen)
     elif name == "jsonargparse":
@@ -31,23 +29,23 @@ def hook(name: str, module: "Any", seen: Values) -> None:
         patch(module.InteractiveShell, "transform_cell", lambda old: _reading_cells(old, seen), __name__)
 
 
-def _hook_argparse(module: "Any", seen: Values) -> None:
-    def note_help(original: "Any", *args: "Any", **options: "Any") -> None:
+def _hook_argparse(module: Any, seen: Values) -> None:
+    def note_help(original: Any, *args: Any, **options: Any) -> None:
         original(*args, **options)
         seen.helps[str(options.get("dest"))] = options.get("help")
 
-    def view(_: "Any", result: "Any") -> "View":
+    def view(_: Any, result: Any) -> View:
         return dict(getattr(result[0], "__dict__", {})), seen.helps, functools.partial(setattr, result[0])
 
     around(module.Action, "__init__", note_help, __name__)
     _after(module.ArgumentParser, "parse_known_args", view, seen)
 
 
-def _jsonargparse(_: "Any", result: "Any") -> "View":
+def _jsonargparse(_: Any, result: Any) -> View:
     return dict(result.items()), {}, result.__setitem__
 
 
-def _absl(flags: "Any", _: "Any") -> "View":
+def _absl(flags: Any, _: Any) -> View:
     # Those of absl and of the frameworks are many, and none of them is the job's.
     ours = [
         flag
@@ -59,15 +57,15 @@ def _absl(flags: "Any", _: "Any") -> "View":
     return {flag.name: flag.value for flag in ours}, about, functools.partial(setattr, flags)
 
 
-def _click(command: "Any", context: "Any") -> "View":
+def _click(command: Any, context: Any) -> View:
     about = {each.name: getattr(each, "help", "") for each in command.params}
     return dict(context.params), about, context.params.__setitem__
 
 
-def _after(owner: "Any", method: str, view: "Callable[[Any, Any], View]", seen: Values) -> None:
-    def wrap(original: "Any") -> "Any":
+def _after(owner: Any, method: str, view: Callable[[Any, Any], View], seen: Values) -> None:
+    def wrap(original: Any) -> Any:
         @functools.wraps(original)
-        def parse(self: "Any", *args: "Any", **options: "Any") -> "Any":
+        def parse(self: Any, *args: Any, **options: Any) -> Any:
             seen.open_parsers += 1
             try:
                 result = original(self, *args, **options)
@@ -83,9 +81,9 @@ def _after(owner: "Any", method: str, view: "Callable[[Any, Any], View]", seen: 
     patch(owner, method, wrap, __name__)
 
 
-def _reading_cells(original: "Any", seen: Values) -> "Any":
+def _reading_cells(original: Any, seen: Values) -> Any:
     @functools.wraps(original)
-    def transform_cell(*args: "Any", **options: "Any") -> "Any":
+    def transform_cell(*args: Any, **options: Any) -> Any:
         cell = original(*args, **options)
         with events.tolerated("safe-train could not read a notebook's cell"):
             seen.given.notebook = True
@@ -93,7 +91,7 @@ def _reading_cells(original: "Any", seen: Values) -> "Any":
             new: Dict[str, Any] = {}
             _take((dict(old), {}, new.__setitem__), seen)
 
-            def assignment(found: "Any") -> str:
+            def assignment(found: Any) -> str:
                 changes = found.group(1) in new and int(found.group(3)) == old[found.group(1)]
                 return "".join(found.group(1, 2)) + str(new[found.group(1)] if changes else found.group(3))
 
@@ -103,11 +101,9 @@ def _reading_cells(original: "Any", seen: Values) -> "Any":
     return transform_cell
 
 
-def _take(view: "View", seen: Values) -> None:
+def _take(view: View, seen: Values) -> None:
     (values, about, assign), given = view, seen.given
     if seen.edits:
-        from ..edits.given import parsed_changes
-
         changes = parsed_changes(seen.edits, seen.program(), values, seen.has_changed_a_flag)
         for name, value in changes.items():
             assign(name, value)
@@ -122,7 +118,7 @@ def _take(view: "View", seen: Values) -> None:
         seen.report()
 
 
-def _is_count(name: str, value: "Any") -> bool:
+def _is_count(name: str, value: Any) -> bool:
     if type(value) is str and "batch" in name.lower() and re.fullmatch(r"[0-9]{1,6}", value):
         value = int(value)
     return type(value) is int and 0 < value <= 2**20

@@ -3,6 +3,7 @@
 import atexit
 import os
 import sys
+from typing import Any, Sequence
 
 from .. import events
 from ..features import install_feature
@@ -10,10 +11,6 @@ from ..imports import after_import
 from ..patching import Builtin, patch
 from ..protocol import Died, Ended
 from . import private, progress, sources
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Sequence
 
 _MOST_FRAMES = 60
 
@@ -36,22 +33,22 @@ class End:
         # A debugger or a test runner sets these too, for an exception that did not come from the top.
         self._report(error if traceback and traceback.tb_frame.f_back is None else None, traceback)
 
-    def _before_hard_exit(self, args: "Any", _: "Any") -> None:
+    def _before_hard_exit(self, args: Any, _: Any) -> None:
         if os.getpid() == self._started:
             _, error, traceback = sys.exc_info()
             self._report(error if len(args) == 1 and args[0] else None, traceback)
 
-    def _reporting_first(self, shutdown: "Any") -> "Any":
-        def reporting() -> "Any":
+    def _reporting_first(self, shutdown: Any) -> Any:
+        def reporting() -> Any:
             self._at_exit()
             return shutdown()
 
         return reporting
 
-    def _watched(self, bootstrap: "Any") -> "Any":
+    def _watched(self, bootstrap: Any) -> Any:
         """multiprocessing catches its child's exception, and leaves a fork without running atexit."""
 
-        def watched(process: "Any", *args: "Any", **options: "Any") -> "Any":
+        def watched(process: Any, *args: Any, **options: Any) -> Any:
             own = process.run
             progress.forked()
 
@@ -70,7 +67,7 @@ class End:
 
         return watched
 
-    def _report(self, error: "Any", traceback: "Any") -> None:
+    def _report(self, error: Any, traceback: Any) -> None:
         with events.tolerated("safe-train could not note how the process ended"):
             progress.report()
             if self._reported != os.getpid():
@@ -78,17 +75,17 @@ class End:
                 events.send(_death(error, traceback) if isinstance(error, BaseException) else Ended())
 
 
-def _hook(title: str, names: "Sequence[str]", wrap: "Any") -> None:
+def _hook(title: str, names: Sequence[str], wrap: Any) -> None:
     module, _, path = names[0].partition(":")
     owner, _, name = path.rpartition(".")
 
-    def hook(found: "Any") -> None:
+    def hook(found: Any) -> None:
         install_feature(title, names, lambda: patch(getattr(found, owner, found), name, wrap, title))
 
     after_import(module, hook)
 
 
-def _death(error: BaseException, traceback: "Any") -> Died:
+def _death(error: BaseException, traceback: Any) -> Died:
     frames, passing = [], 0
     while traceback:
         code = traceback.tb_frame.f_code
@@ -107,7 +104,7 @@ def _death(error: BaseException, traceback: "Any") -> Died:
     )
 
 
-def _only_passes_on(code: "Any", at: int) -> bool:
+def _only_passes_on(code: Any, at: int) -> bool:
     """Whether it is a wrapper of ours calling `original(*args)`, whose wrong arguments are the job's."""
     if "safe_train_inside" not in code.co_filename:
         return False

@@ -3,13 +3,33 @@
 An adapter leaves the phase as it is while an error passes, so that the last event says where it came from.
 """
 
+import sys
 import time
 
 from .. import events
 from ..protocol import Progress, Training
-from . import cards, memory, sources
+from . import cards, sources
 
 _PAUSE = 2.0
+
+
+def _memory_held() -> int:
+    """By which a leak shows: on the card if it uses one, or else the most on the host. 0 if unknown."""
+    torch, tf = sys.modules.get("torch"), sys.modules.get("tensorflow")
+    try:
+        if torch and torch.cuda.is_initialized():
+            return int(torch.cuda.memory_allocated())
+        if tf and tf.executing_eagerly() and tf.config.list_logical_devices("GPU"):
+            return int(tf.config.experimental.get_memory_info("GPU:0")["current"])
+        if sys.platform != "win32":
+            import resource
+
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+                1 if sys.platform == "darwin" else 1024
+            )
+    except Exception:  # an older framework
+        pass
+    return 0
 
 
 class _Reporter:
@@ -25,7 +45,7 @@ class _Reporter:
         if progress.steps >= self._measure_at:
             self._measure_at = 2 * progress.steps
             progress.began = progress.began or time.time()
-            progress.memory = [*progress.memory, [progress.steps, memory.held()]]
+            progress.memory = [*progress.memory, [progress.steps, _memory_held()]]
         if time.monotonic() >= self._due:
             self.report()
 

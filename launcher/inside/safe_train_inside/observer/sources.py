@@ -6,6 +6,7 @@ import time
 import zlib
 from importlib.machinery import SourceFileLoader
 from io import FileIO
+from typing import Any, Callable, Dict, List, Optional, Set
 
 from .. import events
 from ..features import install_feature
@@ -14,13 +15,10 @@ from ..patching import patch
 from ..protocol import Started, Used
 from . import private
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, List, Optional, Set
-
 _TITLE = "Keeping out of torch.compile's way"
 _OURS = os.path.dirname(os.path.dirname(__file__))
-_NOT_THE_PROJECT = (os.path.dirname(os.__file__) + os.sep, _OURS, "/proc/", "/sys/", "/dev/", "/etc/")
+_NOT_THE_PROJECT = (os.path.dirname(os.__file__) + os.sep, _OURS, "/etc/", "<frozen")
+_NOT_FILES = ("/proc/", "/sys/", "/dev/")
 _LARGEST = 2**21
 _MOST_INPUTS = 200
 _MOST_VARIABLES = 500
@@ -47,7 +45,8 @@ class _Sources:
         return self._program or ""
 
     def read(self, path: str) -> None:
-        own = is_project(path) or path.endswith(".yaml")  # a tool may ship the config that the job names
+        # A tool may ship the config that the job names.
+        own = (is_project(path) and not path.startswith(_NOT_FILES)) or path.endswith(".yaml")
         if own and len(self._seen["inputs"]) < _MOST_INPUTS and not path.endswith(_DATA):
             self._add("inputs", path)
 
@@ -79,16 +78,16 @@ class _Sources:
         if path and is_project(path):
             self._add("modules", os.path.abspath(path))
 
-    def _noting_modules(self, get_code: "Any") -> "Any":
-        def noting(loader: "Any", fullname: str) -> "Any":
+    def _noting_modules(self, get_code: Any) -> Any:
+        def noting(loader: Any, fullname: str) -> Any:
             with events.tolerated("safe-train could not note a module"):
                 self._loaded(str(loader.path))
             return get_code(loader, fullname)
 
         return noting
 
-    def _noting_variables(self, get: "Any") -> "Any":
-        def noting(environment: "Any", name: "Any") -> "Any":
+    def _noting_variables(self, get: Any) -> Any:
+        def noting(environment: Any, name: Any) -> Any:
             if not self._compiling() and type(name) is str and name not in self._seen["variables"]:
                 self._read_variable(name)
             return get(environment, name)
@@ -102,12 +101,12 @@ class _Sources:
                 return
             frame = frame.f_back
         file = frame.f_code.co_filename if frame else "<"
-        ours = (is_project(file) and not file.startswith("<frozen")) or "omegaconf" in file
+        ours = is_project(file) or "omegaconf" in file
         if frame and ours and len(self._seen["variables"]) < _MOST_VARIABLES:
             self._seen["variables"].add(name)
             self._new.setdefault("variables", {})[name] = None
 
-    def _hide_from_the_compiler(self, torch: "Any") -> None:
+    def _hide_from_the_compiler(self, torch: Any) -> None:
         """torch.compile traces through os.environ, and must meet nothing there that breaks its graph."""
         if hasattr(getattr(torch, "compiler", None), "is_dynamo_compiling"):
             self._compiling = torch.compiler.is_dynamo_compiling
@@ -116,14 +115,15 @@ class _Sources:
 
 
 def is_project(path: str) -> bool:
+    """Whether it is one of the job's own files, and not Python's, a library's or ours."""
     return not (path.startswith(_NOT_THE_PROJECT) or "site-packages" in path or "dist-packages" in path)
 
 
-def arguments() -> "List[str]":
+def arguments() -> List[str]:
     return [str(word) for word in getattr(sys, "argv", [])[1:200]]
 
 
-def checksum(path: "Any") -> "Optional[int]":
+def checksum(path: Any) -> Optional[int]:
     """None for a file that is missing or large. Opening a named pipe would use it up."""
     try:
         if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST:

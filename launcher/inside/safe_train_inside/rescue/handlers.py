@@ -15,8 +15,10 @@ import linecache
 import os
 import re
 import sys
+import traceback
 from typing import Any, List, NamedTuple, Optional, Sequence
 
+from ..observer.sources import is_project
 from ..protocol import JobConfig
 
 _STANDARD = os.path.dirname(os.__file__)
@@ -67,18 +69,17 @@ def find_handler(frame: Any, kind: type) -> Optional[Handler]:
 
 def own_line(frame: Any) -> str:
     """The innermost line of the job's own code, or failing that of a library's."""
-    places = []
-    while frame:
-        if not _is_carrier(frame):
-            places.append(_place(frame, frame.f_lineno))
-        frame = frame.f_back
-    return next((each for each in places if "-packages" not in each), places[0] if places else "")
+    frames = sorted(_callers(frame), key=lambda each: not is_project(each.f_code.co_filename))
+    return _place(frames[0], frames[0].f_lineno) if frames else ""
 
 
 def is_in_own_code(frame: Any) -> bool:
     """Whether the frame or a caller is the job's, and not a library's."""
-    line = own_line(frame)
-    return bool(line) and "-packages" not in line
+    return any(is_project(each.f_code.co_filename) for each in _callers(frame))
+
+
+def _callers(frame: Any) -> List[Any]:
+    return [each for each, _ in traceback.walk_stack(frame) if not _is_carrier(each)] if frame else []
 
 
 def _place(frame: Any, line: int) -> str:

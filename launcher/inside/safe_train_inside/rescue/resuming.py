@@ -14,12 +14,14 @@ import os
 import re
 import sys
 import time
+import traceback
 from collections import deque
 from types import FrameType, ModuleType
 from typing import Any, Dict, Iterator, Mapping, Optional, Sequence, Tuple
 
 from .. import events
 from ..observer.progress import progress
+from ..observer.sources import is_project
 from ..protocol import JobConfig, Resumed, keeps
 
 FIDELITY = "unverified"
@@ -32,7 +34,6 @@ _SIZE_RUNGS = ("SAFE_TRAIN_BATCH_SIZE", "SAFE_TRAIN_EVALUATION_BATCH_SIZE", "SAF
 _WORD = re.compile(r"[A-Za-z_ -]{1,40}$")
 _HOLDERS = ("Namespace", "SimpleNamespace")
 _LONGEST, _MOST_HOLDERS = 300, 200  # anything larger is data
-_NOT_OWN = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__)), "<frozen")
 Stamp = Mapping[str, Any]
 
 
@@ -116,15 +117,12 @@ def digest(value: Any) -> str:
 
 
 def _callers() -> Iterator[FrameType]:
-    frame: Optional[FrameType] = sys._getframe()
-    while frame:
-        yield frame
-        frame = frame.f_back
+    return (frame for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _script_scopes() -> Iterator[Mapping[str, Any]]:
     for frame in _callers():
-        if _is_own(frame.f_code.co_filename):
+        if is_project(frame.f_code.co_filename):
             yield frame.f_globals
             yield _locals_of(frame)
 
@@ -175,9 +173,5 @@ def _contents(value: Any) -> Mapping[Any, Any]:
     module: Any = (
         value if kind is ModuleType else sys.modules.get((value if kind is type else kind).__module__)
     )
-    is_own = type(module) is ModuleType and _is_own(vars(module).get("__file__") or "<frozen>")
+    is_own = type(module) is ModuleType and is_project(vars(module).get("__file__") or "<frozen>")
     return vars(value) if (is_own or kind.__name__ in _HOLDERS) and kind.__dictoffset__ else {}
-
-
-def _is_own(file: str) -> bool:
-    return "-packages" not in file and not file.startswith(_NOT_OWN)

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from ...imports import after_import
-from ...patching import patch
+from ...patching import around
 from ...protocol import JobConfig
 
 _BATCH_KEYS = ("train_micro_batch_size_per_gpu", "gradient_accumulation_steps", "train_batch_size")
@@ -25,11 +25,8 @@ def install(job_config: JobConfig) -> None:
 def _hook_deepspeed(module: Any) -> None:
     """A rung has changed the flags, and the Trainer refuses a DeepSpeed config that has other numbers."""
 
-    def wrap(original: Any) -> Any:
-        def trainer_config_process(self: Any, *args: Any, **kwargs: Any) -> Any:
-            self.config.update({key: "auto" for key in _BATCH_KEYS if key in self.config})
-            return original(self, *args, **kwargs)
+    def process(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+        self.config.update({key: "auto" for key in _BATCH_KEYS if key in self.config})
+        return original(self, *args, **kwargs)
 
-        return trainer_config_process
-
-    patch(module.HfTrainerDeepSpeedConfig, "trainer_config_process", wrap, __name__)
+    around(module.HfTrainerDeepSpeedConfig, "trainer_config_process", process, __name__)

@@ -42,7 +42,7 @@ class Fit:
         settings = identity.settings(self.model, self.arguments, self.callbacks, compiled)
         self._resume = resuming.Resume(self._job_config, settings)
         self._place = Place(self._job_config.backup, identity.place(self.arguments))
-        self._memory = own_callbacks.Memory(
+        self._values = own_callbacks.CallbackValues(
             [each for each in self.callbacks if not self._keras.owns(type(each))]
         )
         with events.tolerated("The backup could not be used, so this fit starts again"):
@@ -86,9 +86,8 @@ class Fit:
         state.keep_logs(self.callbacks)
         changes = {"initial_epoch": self._epochs if facts["stopped"] else facts["next_epoch"]}
         source, steps = self.arguments.get("x"), self.arguments.get("steps_per_epoch")
-        if (
-            steps and self._keras.on_tensorflow and _is_endless(source)
-        ):  # it reads on from one epoch to the next
+        # An endless data set reads on from one epoch to the next.
+        if steps and self._keras.on_tensorflow and _is_endless(source):
             changes["x"] = self.arguments["x"].skip(steps * len(facts["epochs"]))
         return changes
 
@@ -96,7 +95,7 @@ class Fit:
         with tolerated(self._job_config, "The callbacks are not backed up"):
             self._history = [each for each in callbacks.callbacks if type(each).__name__ == "History"][-1]
             self._restore_callbacks()
-            self._memory.begin()
+            self._values.begin()
 
     def _restore_callbacks(self) -> None:
         if self._restored:
@@ -104,7 +103,7 @@ class Fit:
                 facts = self._restored.facts
                 self._history.epoch, self._history.history = facts["epochs"], facts["history"]
                 state.restore_callbacks(self.callbacks, self._restored)
-                self._memory.restore(facts.get("remembered", {}))
+                self._values.restore(facts.get("remembered", {}))
 
     def epoch_ended(self) -> None:
         if time.monotonic() >= self._due and not self._errors.is_passing():
@@ -121,7 +120,7 @@ class Fit:
                 return
             try:
                 backup = state.capture(self._keras, self.model, self.callbacks, self._history)
-                remembered, forgotten = self._memory.changes()
+                remembered, forgotten = self._values.changes()
                 backup.facts.update(self._resume.stamp(), remembered=remembered, forgotten=forgotten)
                 backup.facts.update(finished=finished, steps=progress.steps - self._steps_before)
                 self._place.write(backup, keep_previous=self._is_asked and not finished)

@@ -82,9 +82,8 @@ def _facts(value: Any, seen: Dict[int, Any], is_public: bool) -> Iterator[Any]:
         kind is np.ndarray or hasattr(kind, "to_numpy") or kind.__name__ == "EagerTensor"
     ):
         yield from _sample(value)
-    elif not hasattr(kind, "add_weight") or hasattr(
-        kind, "apply_gradients"
-    ):  # layers are looked at one by one
+    # Layers are looked at one by one.
+    elif not hasattr(kind, "add_weight") or hasattr(kind, "apply_gradients"):
         seen[id(value)] = value  # or else a later object could get the same id
         yield from [kind.__name__ if kind is not FunctionType else value.__qualname__] * is_public
         for name, each in list(_contents(value).items())[:_LONGEST]:

@@ -12,7 +12,7 @@ class _NotPlain(Exception):
     pass
 
 
-class Memory:
+class CallbackValues:
     """Made before the fit. Only what changes from then on is kept: the rest may follow the batch size."""
 
     def __init__(self, callbacks: List[Any]) -> None:

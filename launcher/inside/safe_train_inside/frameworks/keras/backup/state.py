@@ -123,9 +123,8 @@ def _build_optimizer(keras: Keras, model: Any) -> None:
     strategy, weights = getattr(model, "distribute_strategy", None), model.trainable_weights
     if hasattr(model, "_make_train_function"):  # TensorFlow 1
         model._make_train_function()
-    elif not hasattr(
-        optimizer, "build"
-    ):  # it makes its variables at its first update, which the backup undoes
+    elif not hasattr(optimizer, "build"):
+        # It makes its variables at its first update, which the backup undoes.
         model.distribute_strategy.run(
             lambda: optimizer.apply_gradients([(tf.zeros_like(each), each) for each in weights])
         )

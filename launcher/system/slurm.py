@@ -1,5 +1,6 @@
 """Calls Slurm's own commands."""
 
+import getpass
 import os
 import re
 import subprocess
@@ -9,9 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from launcher.errors import UserError
-from launcher.record.liveness import SLURM_ENDS, slurm_seconds
 
-_PATIENCE = 15
+SLURM_ENDS = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
+    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
+}
+_PATIENCE, _LISTING_PATIENCE = 15, 5
 _FIELDS = ("JobID", "State", "Reason", "TimeLeft", "RestartCnt", "PreemptTime")
 _WIDTH = 32
 # A user's own settings of these would filter a listing, or ask a question.
@@ -61,9 +65,27 @@ def parse_state(listing: str, job: str) -> JobState | None:
                 timed_out=state == "TIMEOUT" or reason == "TimeLimit",
                 preempted=preempted[:1].isdigit(),
                 restarts=int(restarts) if restarts.isdigit() else 0,
-                seconds_left=slurm_seconds(left),
+                seconds_left=_seconds(left),
             )
     return None
+
+
+def own_jobs() -> dict[str, tuple[str, int]] | None:
+    """Each of the user's jobs with its state and the seconds that it has run. None without an answer."""
+    with suppress(UserError, OSError, KeyError):
+        layout = "--noheader", "--all", "--states=all", "--format=%A %T %M"
+        listing = _ask("squeue", f"--user={getpass.getuser()}", *layout, patience=_LISTING_PATIENCE)
+        rows = [line.split() for line in listing.splitlines()]
+        return {row[0]: (row[1], _seconds(row[2]) or 0) for row in rows if len(row) == 3}
+    return None
+
+
+def _seconds(clock: str) -> int | None:
+    """Of [days-][hours:]minutes:seconds."""
+    if not re.fullmatch(r"\d+([-:]\d+)+", clock):
+        return 0 if clock == "INVALID" else None  # how Slurm shows a time that has run out
+    parts = reversed(re.split("[-:]", clock))
+    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))
 
 
 def tells_of_scancel(output: str, job: str) -> bool:
@@ -80,9 +102,9 @@ def cancel(job: str) -> None:
     _ask("scancel", job)
 
 
-def _ask(*argv: str) -> str:
+def _ask(*argv: str, patience: float = _PATIENCE) -> str:
     env = {name: text for name, text in os.environ.items() if not name.startswith(_PREFERENCES)}
-    return _call(argv, env={**env, "SLURM_TIME_FORMAT": "standard"}, timeout=_PATIENCE)[0]
+    return _call(argv, env={**env, "SLURM_TIME_FORMAT": "standard"}, timeout=patience)[0]
 
 
 def _call(
