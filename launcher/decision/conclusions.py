@@ -8,7 +8,7 @@ from launcher.decision.leaks import leak
 from launcher.decision.pace import TOO_SLOW
 from launcher.decision.steps import extras_fidelity
 from launcher.diagnosis.position import leading
-from launcher.diagnosis.processes import Processes, died_trainings
+from launcher.diagnosis.processes import Processes, died_trainings, lost_trainings
 from launcher.inside.safe_train_inside.protocol import (
     Applied,
     Declined,
@@ -81,6 +81,14 @@ def trainings(attempt: Attempt) -> Iterator[str]:
     # A failed command's own exit code tells of it, unless other trainings hide which one it was.
     if names and (not attempt.exit_code or Processes(attempt).finished_others()):
         yield f"{_listed(names)}."
+
+
+def left_undone(attempts: Sequence[Attempt]) -> str:
+    """For a retry that has exited with 0. A worker may have written off the trials that it lost."""
+    *earlier, last = attempts
+    idle = last.watched and not (last.steps or last.events(Trained))
+    said = [next(trainings(each), "") for each in earlier if idle and lost_trainings(each)]
+    return f"The script trained nothing after the restart. {said[-1]}".strip() if said else ""
 
 
 def fell_short(attempt: Attempt, ladder: Ladder) -> bool:

@@ -3,7 +3,7 @@
 exact       Bytes lived elsewhere, or the same operators ran again on inputs known to be the same.
 exact       A restart from the beginning, on the files as the first attempt found them.
 unverified  A restart on other files, or a resume from a checkpoint.
-unverified  The script met a lack of memory and handled it itself.
+unverified  The script met a lack of memory and handled it itself, or went on without a training that died.
 unverified  Events of the hooks were lost.
 changed     Another learning rate, number of updates or script, or the user's own arguments and variables.
 
@@ -18,6 +18,7 @@ from itertools import pairwise
 
 from launcher.decision.steps import extras_fidelity
 from launcher.diagnosis.position import leading
+from launcher.diagnosis.processes import lost_trainings
 from launcher.inside.safe_train_inside.protocol import (
     FIDELITIES,
     Applied,
@@ -25,6 +26,7 @@ from launcher.inside.safe_train_inside.protocol import (
     Lost,
     Raised,
     Resumed,
+    Trained,
     Training,
 )
 from launcher.model.fidelity import CHANGED, EXACT, UNVERIFIED, Caveat
@@ -73,7 +75,7 @@ def caveats_of(
             Caveat(CHANGED, "The job counts steps, so with a smaller batch it has also seen less data.")
         ]
     caveats += [*_other_rate(typed, last.training), *_edits(attempts, traces), *_resumes(attempts)]
-    caveats += [*_other_files(attempts, traces), *_handled(last.events(Raised))]
+    caveats += [*_lost(attempts), *_other_files(attempts, traces), *_handled(last.events(Raised))]
     if any(each.events(Lost) for each in makers):
         caveats += [Caveat(UNVERIFIED, "Some of safe-train's notes on the job were lost, as on a full disk.")]
     # Of each remedy, the latest word among those of its worst fidelity.
@@ -82,6 +84,18 @@ def caveats_of(
     others = [each for each in last.events(Event) if each.say and not isinstance(each, Applied)]
     caveats += [Caveat(EXACT, each.say) for each in others]
     return list(dict.fromkeys(caveats))
+
+
+def _lost(attempts: Sequence[Attempt]) -> Iterator[Caveat]:
+    """A worker takes the next trial after a restart, and not the one that it has lost."""
+    *earlier, last = attempts
+    if lost_trainings(last):
+        yield Caveat(UNVERIFIED)
+    for each in earlier:
+        lost, begun = len(lost_trainings(each)), len(each.events(Trained))
+        if lost and begun > 1:
+            died = f"{lost} of {begun} trainings died in attempt {each.number}"
+            yield Caveat(UNVERIFIED, f"{died}, and the script went on. Check that none is missing.")
 
 
 def _handled(errors: Sequence[Raised]) -> Iterator[Caveat]:

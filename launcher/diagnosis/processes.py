@@ -70,6 +70,9 @@ class Processes:
         if not failures:
             return 0
         first, progress = failures[0], attempt.events(Progress)
+        kept = sum(not (each.error or each.rank) for each in attempt.events(Trained))
+        if kept and lost_trainings(attempt) and not attempt.exit_code:  # it may never ask for them again
+            return kept
         if any(each.process == first.process for each in progress):
             trials = {each.process for each in progress if each.steps and not each.rank}
         else:  # with no framework to ask, another run of the same script counts
@@ -116,3 +119,10 @@ def uncured(attempt: Attempt) -> list[Raised]:
 def died_trainings(attempt: Attempt) -> list[Trained]:
     """A search or a callback may end a training with an exception of its own, which is no error."""
     return [each for each in attempt.events(Trained) if each.error.endswith("Error")]
+
+
+def lost_trainings(attempt: Attempt) -> list[Trained]:
+    """Those that died and that the script went on without, as a tuner or a worker does."""
+    last = {each.process: each.number for each in attempt.events(Trained)}
+    content = () if attempt.exit_code else Processes(attempt).finished
+    return [t for t in died_trainings(attempt) if t.number < last[t.process] or t.process in content]

@@ -219,6 +219,8 @@ class Runner:
             self._conclude("failed", attempt.exit_code or 1, _DEADLINE)
         elif signal:
             self._conclude("interrupted", attempt.exit_code or 0, f"Stopped by signal {signal}.")
+        elif reason := conclusions.left_undone(self._run.attempts):
+            self._conclude("failed", 0, reason)
         else:
             self._conclude("succeeded", 0)
             self._earlier.learn(self._run, self._recorder.traces)

@@ -173,3 +173,41 @@ def test_a_cap_on_pinned_memory_is_not_met_with_a_smaller_batch(lab):
     job = lab.job("raise RuntimeError('cudaHostAlloc failed: out of memory')")
     result = lab.run("--", *job, "--batch-size", 8)
     assert (result.each("kind"), "`pin_memory` off" in result.record["advice"]) == (["host_oom"], True)
+
+
+WORKER = """
+    oom, bug = ("ResourceExhaustedError", OOM), ("ValueError", "no")
+    steps = 0
+    for number, trial in enumerate(eval(sys.argv[ATTEMPT]), 1):
+        if trial is oom:
+            send("Raised", place="/lab/model.py, line 7", handler="h", message=OOM, step=steps)
+        steps += not trial
+        send("Progress", steps=steps)
+        send("Trained", number=number, **dict(zip(["error", "message"], trial)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("attempts", "status", "said"),
+    [
+        (["(), oom, ()"], "succeeded", "1 of 3 trainings died (number 2). ResourceExhaustedError: "),
+        (["(), bug, ()"], "succeeded", "1 of 3 trainings died (number 2). ValueError: no."),
+        (["(), (), oom"], "failed", "1 of 3 trainings died (number 3). ResourceExhaustedError: "),
+        (["oom, oom", "(), ()"], "succeeded", "2 of 2 trainings died in attempt 1"),
+        (["oom, oom", "[]"], "failed", "trained nothing after the restart. 2 of 2 trainings died"),
+    ],
+)
+def test_a_worker_that_has_lost_a_trial_is_never_exact(lab, attempts, status, said):
+    lab.ladder("ladder: [{wait: 0.01s}]")
+    result = lab.run("--", *lab.job(WORKER), *attempts)
+    assert (result.record["status"], result.record["fidelity"]) == (status, "unverified")
+    assert len(result.record["attempts"]) == len(attempts)
+    assert said in " ".join(result.summary)
+
+
+@pytest.mark.parametrize(("again", "status"), [("[()]", "succeeded"), ("[]", "failed")])
+def test_a_swallowed_training_must_be_done_again(lab, again, status):
+    lab.ladder("ladder: [{wait: 0.01s}]")
+    result = lab.run("--", *lab.job(WORKER), "[oom]", again)
+    assert (result.each("kind"), result.record["status"]) == (["gpu_oom", "none"], status)
+    assert status == "failed" or result.record["fidelity"] == "exact"

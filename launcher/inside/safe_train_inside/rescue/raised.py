@@ -20,3 +20,5 @@ def record(frame: Any, kind: type, message: str) -> None:
         event.phase = progress.phase
         event.handler, event.expected = handler or ("", False)
         events.send(event)
+        if handler and not handler.is_for_memory and event.count == 1:  # a worker may hide it for days
+            events.say(f"Memory ran out at {place}. The script catches that at {handler.place}.")

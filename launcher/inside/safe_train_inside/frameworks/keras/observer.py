@@ -8,7 +8,7 @@ from ...observer import progress as reporter
 from ...observer.progress import progress, training
 from ..tensorflow import Adapter
 from ..tensorflow.interception import Call
-from ..tensorflow.library import rows, tf
+from ..tensorflow.library import rows, tf, version
 from ..tensorflow.stage import Stage, observing
 from .interception import TRAINING, Interception
 from .library import Errors, Keras, layers_of, named_arguments
@@ -111,7 +111,8 @@ class Observer:
     def _model_called(self, call: Call) -> Any:
         with observing:
             inputs = call.args[1] if len(call.args) > 1 else call.kwargs.get("inputs")
-            if any(type(each).__name__ == "KerasTensor" for each in tf.nest.flatten(inputs)):
+            leaves = tf.nest.flatten(inputs) if version() >= (2, 4) else ()
+            if any(type(each).__name__ == "KerasTensor" for each in leaves):
                 pass  # it only wires one model into another
             elif not self._stage.keras_methods:
                 if self._adapter.loops.model_called(rows(inputs), is_told_to_train(call)):
