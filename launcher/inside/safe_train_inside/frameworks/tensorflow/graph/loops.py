@@ -123,8 +123,17 @@ class Loops:
                     output.set_shape(part(value, axis))  # it raises if a rule is at odds with TensorFlow
             return outputs
 
+        def make_in_turn(node: Node, inputs: List[Any]) -> Sequence[Any]:
+            """A layer's two gradients would race, and the memory that they need would be left to chance."""
+            if not (program.is_gradient(node) and self._plan.holds_much(node)):
+                return make(node, inputs)
+            with tf.control_dependencies(latest):
+                latest[:] = make(node, inputs)
+            return list(latest)
+
         made: Values = {}
-        self._emit_slice(loop.nodes, made, make)
+        latest: List[Any] = []
+        self._emit_slice(loop.nodes, made, make_in_turn)
         return made
 
 
