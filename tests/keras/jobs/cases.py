@@ -139,6 +139,13 @@ def mean_by_sample_weight():
 
 
 @case
+def convolutions():
+    stack = [layers.Conv2D(4, 3, padding="same", activation="relu"), layers.DepthwiseConv2D(1)]
+    stack += [layers.Conv2DTranspose(3, 2, activation="tanh"), layers.Flatten()]
+    return fitted(compiled(dense(layers.Reshape((2, 2, 1)), *stack)))
+
+
+@case
 def masks():
     model = compiled(tagger(), cross_entropy(), weighted_metrics=["accuracy"])
     return fitted(model, TOKENS, TAGS, validation_data=(TOKENS, TAGS))

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import re
 from typing import Any, Callable, Dict, List, Sequence
 
 from ....rescue import slicing
@@ -13,6 +14,7 @@ from .program import Make, Node, Value, Values
 from .slices import Loop, Plan
 
 Emit = Callable[[Sequence[Node], Values, Make], None]
+_CONVOLUTION_GRADIENT = re.compile("Conv.*Backprop")
 
 
 class Loops:
@@ -124,8 +126,8 @@ class Loops:
             return outputs
 
         def make_in_turn(node: Node, inputs: List[Any]) -> Sequence[Any]:
-            """A layer's two gradients would race, and the memory that they need would be left to chance."""
-            if not (program.is_gradient(node) and self._plan.holds_much(node)):
+            """Each has a large workspace. To order other nodes would make cycles where they are fused."""
+            if not _CONVOLUTION_GRADIENT.search(node.type):
                 return make(node, inputs)
             with tf.control_dependencies(latest):
                 latest[:] = make(node, inputs)
