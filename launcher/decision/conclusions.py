@@ -1,6 +1,7 @@
 """What there is to say at the end of a run: what went wrong, why it is not exact, and what to try."""
 
 import os
+import re
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 
@@ -28,6 +29,8 @@ from launcher.record.secrets import mask_command
 from launcher.remedies.table import remedy
 
 _MOST_NAMED = 3
+# TensorFlow's first line may only say that a graph has failed.
+_ROOT_ERROR = re.compile(r"^\s*(?:\(0\) [^:]+: +|(?=OOM when))(.+)", re.MULTILINE)
 # By the start of the framework's name: for a training, and for an evaluation.
 _CURES = {
     "pytorch": ("mixed precision (`torch.autocast`)", ", under `torch.no_grad()`"),
@@ -62,7 +65,8 @@ def trainings(attempt: Attempt) -> Iterator[str]:
     ended = [each for each in ended if not each.rank]
     dead = [each for each in dead if not each.rank]
     if dead and len(ended) > 1:
-        cause = f"{dead[0].error.rpartition('.')[2]}: {dead[0].message.strip()}".splitlines()[0].rstrip(": .")
+        message = next(iter(_ROOT_ERROR.findall(dead[0].message)), dead[0].message.strip())
+        cause = f"{dead[0].error.rpartition('.')[2]}: {message}".splitlines()[0].rstrip(": .")
         which = _listed([str(each.number) for each in dead])
         yield f"{len(dead)} of {len(ended)} trainings died (number {which}). {cause}."
     rescued = [each for each in ended if each.remedies and not each.error]

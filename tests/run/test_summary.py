@@ -154,3 +154,15 @@ def test_a_finished_run_names_the_lack_of_memory_and_not_a_false_start(lab):
     result = lab.run("--", *job, "--batch-size", 2)
     assert result.each("kind") == ["gpu_oom", "other", "none"]
     assert result.summary[1] == RAN_OUT.replace(" during training", "")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "2 root error(s) found.\n  (0) Resource exhausted: OOM when allocating\n\t [[node a]]",
+        "Graph execution error:\n\nDetected at node a\n\nOOM when allocating\n\t [[node a]]",
+    ],
+)
+def test_a_training_s_death_is_told_by_its_root_error(lab, message):
+    job = lab.job(f"send('Trained', number=1, error='Error', message={message!r}); send('Trained', number=2)")
+    assert "1 of 2 trainings died (number 1). Error: OOM when allocating." in lab.run("--", *job).summary
