@@ -130,7 +130,11 @@ def caught_by_the_script():
 
 @case
 def batch_norm_far_too_large():
-    return fitted(compiled(tower()), X[:192], Y[:192], 192)
+    """A restart could not make it exact, so its longer second batch is rescued in place too."""
+    shape = (None, *SHAPE[1:])
+    model = compiled(keras.Sequential([keras.Input(shape), layers.Dropout(0.1), tower(shape=shape)]))
+    batches = [(np.tile(X[:128], (1, times, 1, 1)), Y[:128]) for times in (1, 12)]
+    return fitted(model, iter(batches))
 
 
 @case

@@ -152,8 +152,9 @@ class Step(loop.Step):
             return False
         effects = {each.type for each in self._source.nodes if each.has_effect}
         effects = effects.difference(FETCHES if self._has_its_batches else (), self._own_collectives())
-        # So early, a restart loses nothing and is exact.
-        least = "exact" if self.trains and progress.steps < _FIRST_STEPS else self._least
+        # So early, a restart loses nothing. It is exact, unless it would need these slices too.
+        is_changed = getattr(self._run.way.variant, "label", None) is slicing.BATCH_STATISTICS
+        least = "exact" if self.trains and progress.steps < _FIRST_STEPS and not is_changed else self._least
         return all(map(_REPEATABLE.search, effects)) and keeps(_fidelity(self._of_doing_it_again()), least)
 
     def _own_collectives(self) -> List[str]:
