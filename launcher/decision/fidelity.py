@@ -36,7 +36,7 @@ from launcher.model.run import Attempt, merged, moment
 from launcher.model.traces import Traces
 from launcher.remedies.batch_effects import kept_examples
 from launcher.remedies.table import remedy
-from launcher.units import format_duration
+from launcher.units import count, format_duration
 
 _TEXT = re.compile(r"\.(csv|tsv|txt|log|jsonl?|ya?ml|toml|ini|md|html|py|png|jpg|lock)$", re.IGNORECASE)
 _COUNTS_STEPS = re.compile(
@@ -93,8 +93,8 @@ def _lost(attempts: Sequence[Attempt]) -> Iterator[Caveat]:
         yield Caveat(UNVERIFIED)
     for each in earlier:
         lost, begun = len(lost_trainings(each)), len(each.events(Trained))
-        if lost and begun > 1:
-            died = f"{lost} of {begun} trainings died in attempt {each.number}"
+        if lost and max(begun, len(last.events(Trained))) > 1:
+            died = f"{lost} of {count(begun, 'training')} died in attempt {each.number}"
             yield Caveat(UNVERIFIED, f"{died}, and the script went on. Check that none is missing.")
 
 

@@ -194,6 +194,7 @@ WORKER = """
         (["(), bug, ()"], "succeeded", "1 of 3 trainings died (number 2). ValueError: no."),
         (["(), (), oom"], "failed", "1 of 3 trainings died (number 3). ResourceExhaustedError: "),
         (["oom, oom", "(), ()"], "succeeded", "2 of 2 trainings died in attempt 1"),
+        (["[oom]", "(), ()"], "succeeded", "1 of 1 training died in attempt 1"),
         (["oom, oom", "[]"], "failed", "trained nothing after the restart. 2 of 2 trainings died"),
     ],
 )
