@@ -77,6 +77,8 @@ def count(number: int, noun: str) -> str:
 
 
 def format_size(size: int) -> str:
+    if 0 < size < MIB:
+        return f"{max(size // 1024, 1)} KiB"
     return f"{size / GIB:.1f} GiB" if size >= GIB else f"{size / MIB:.0f} MiB"
 
 

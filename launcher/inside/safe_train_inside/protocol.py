@@ -129,6 +129,12 @@ class Used(Event):
     variables: Sequence[str] = ()
 
 
+class Database(Event):
+    """A process has loaded a database's client. What it changes on the server cannot be seen."""
+
+    client: str = ""
+
+
 class Given(Event):
     """What one process was given, and what it gave to its loaders. Each replaces the one before it."""
 
