@@ -46,7 +46,7 @@ def test_a_session_recomputes_and_ends_with_the_same_weights(lab):
     assert result.each("settings") == [{}, {"recompute": True}], result.err
     assert json.loads(result.out) == pytest.approx(whole, abs=1e-6)
     assert result.record["fidelity"] == "exact"
-    assert "computed again" in result.err
+    assert "What helped: computing some results twice" in result.err
 
 
 @pytest.mark.tensorflow

@@ -83,7 +83,7 @@ def test_a_short_job_keeps_its_batch_and_one_that_has_worked_for_long_is_left_ru
     assert (short.record["fidelity"], "batch_size" in short.each("settings")[-1]) == ("exact", False), (
         short.err
     )
-    assert re.search("kept in the (machine's own|computer's main) memory", short.err)
+    assert re.search("(card in the machine's own|kept in the computer's main) memory", short.err)
     process = lab.start(*command, "--max-steps", WEEK, "--tags", "old")
     eventually(lambda: len(lab.records()) == 2)
     assert told(lab)["left"] > 6 * 86400
