@@ -2,7 +2,7 @@
 
 exact       Bytes lived elsewhere, or the same operators ran again on inputs known to be the same.
 exact       A restart from the beginning, on the files as the first attempt found them.
-unverified  A restart on other files or after work on a database, or a resume from a checkpoint.
+unverified  A restart on other files or after talk with a server, or a resume from a checkpoint.
 unverified  The script met a lack of memory and handled it itself, or went on without a training that died.
 unverified  Events of the hooks were lost.
 changed     Another learning rate, number of updates or script, or the user's own arguments and variables.
@@ -22,7 +22,7 @@ from launcher.diagnosis.processes import lost_trainings
 from launcher.inside.safe_train_inside.protocol import (
     FIDELITIES,
     Applied,
-    Database,
+    Connected,
     Event,
     Lost,
     Raised,
@@ -171,8 +171,8 @@ def _other_files(attempts: Sequence[Attempt], traces: Traces) -> Iterator[Caveat
         yield Caveat(UNVERIFIED, f"The job read {os.path.basename(path)} as an earlier attempt had left it.")
     if last.unlike_start and not ours:
         yield Caveat(UNVERIFIED, f"It did not start from the same files: {last.unlike_start}.")
-    for used in [event for each in attempts[:-1] for event in each.events(Database)][:1]:
-        said = f"An earlier attempt may have changed a database, through {used.client}"
+    for used in [event for each in attempts[:-1] for event in each.events(Connected)][:1]:
+        said = f"An earlier attempt talked to a server, through {used.client}"
         yield Caveat(UNVERIFIED, f"{said}. Check that the last one took the same work.")
 
 

@@ -214,15 +214,6 @@ def test_a_swallowed_training_must_be_done_again(lab, again, status):
     assert status == "failed" or result.record["fidelity"] == "exact"
 
 
-@pytest.mark.parametrize(("attempts", "fidelity"), [(1, "exact"), (2, "unverified")])
-def test_a_restart_may_take_other_work_from_a_database(lab, attempts, fidelity):
-    lab.ladder("ladder: [{wait: 0.01s}]")
-    lab.write("redis.py", "")
-    result = lab.run("--", *lab.job(f"import redis; sys.exit(OOM if ATTEMPT < {attempts} else 0)"))
-    assert (len(result.record["attempts"]), result.record["fidelity"]) == (attempts, fidelity)
-    assert ("through redis" in result.err) == (fidelity != "exact")
-
-
 def test_a_small_request_is_not_rounded_to_nothing(lab):
     error = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 512.00 KiB."
     result = lab.run("--max-attempts", 1, "--", *lab.job(f"sys.exit({error!r})"))

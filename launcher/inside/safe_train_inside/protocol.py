@@ -5,6 +5,7 @@ The types are plain classes, since Python 3.6 has no dataclasses.
 """
 
 import json
+import re
 from typing import TYPE_CHECKING, Any, Mapping, Optional, Sequence
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ VARIABLE = "SAFE_TRAIN_INSIDE"
 # After the events' path, it names a file that a process deletes if it loses one. That works on a full disk.
 NONE_LOST = ".whole"
 FIDELITIES = ("exact", "equivalent", "unverified", "changed")  # the best first
+CLIENT_PROGRAMS = re.compile(r"(?<![\w.-])(curl|wget|ssh|nc|psql|mysql|mongosh|redis-cli)(?![\w./-])")
 
 
 def keeps(fidelity: str, least: str) -> bool:
@@ -129,10 +131,10 @@ class Used(Event):
     variables: Sequence[str] = ()
 
 
-class Database(Event):
-    """A process has loaded a database's client. What it changes on the server cannot be seen."""
+class Connected(Event):
+    """A process has talked to a server. What that has changed there cannot be seen."""
 
-    client: str = ""
+    client: str = ""  # the library or program
 
 
 class Given(Event):

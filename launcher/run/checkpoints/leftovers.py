@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from launcher.command.files import read_start
-from launcher.inside.safe_train_inside.protocol import Used
+from launcher.inside.safe_train_inside.protocol import CLIENT_PROGRAMS, Used
 from launcher.model.run import Attempt
 from launcher.model.traces import Traces
 from launcher.run.checkpoints.protect import size_of
@@ -74,6 +74,8 @@ class Start:
             attempt.unlike_start = (
                 f"{changes.unsure} has too many files to tell what an earlier attempt did there"
             )
+        elif client := CLIENT_PROGRAMS.search(self.shell):
+            attempt.unlike_start = f"its shell script calls {client[0]}, which may have fetched others"
 
     def _is_a_result(self, file: Path, attempt: Attempt) -> bool:
         """False where this attempt has gone to another time's folder or name."""

@@ -12,7 +12,7 @@ from .. import events
 from ..features import install_feature
 from ..imports import after_import
 from ..patching import patch
-from ..protocol import Database, Started, Used
+from ..protocol import Started, Used
 from . import private
 
 _TITLE = "Keeping out of torch.compile's way"
@@ -23,7 +23,6 @@ _LARGEST = 2**21
 _MOST_INPUTS = 200
 _MOST_VARIABLES = 500
 _DATA = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".npy", ".npz", ".wav", ".flac", ".pyc")
-_DATABASES = ("redis", "pymongo", "psycopg", "psycopg2", "pymysql", "MySQLdb", "mysql.connector", "pika")
 # These read a variable for whoever calls them.
 _GO_BETWEENS = ("os", "collections.abc", "_collections_abc", "posixpath", "ntpath")
 
@@ -40,8 +39,6 @@ class _Sources:
         patch(SourceFileLoader, "get_code", self._noting_modules, __name__)
         patch(type(os.environ), "__getitem__", self._noting_variables, __name__)
         after_import("torch", self._hide_from_the_compiler)
-        for name in _DATABASES:
-            after_import(name, lambda module: events.send(Database(client=module.__name__)))
         self.report()
 
     def program(self) -> str:
