@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.keras.reports import JOBS, KERASES
-from tests.lab import BOUNDED_CPU, PYTHON
+from tests.lab import BOUNDED_CPU, PYTHON, ROOT
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.timeout(1500)]
 POOL = 30
@@ -114,3 +114,11 @@ def test_slices_that_cannot_apply_cost_no_attempt(lab):
     assert result.each("settings") == [{}, {"batch_size": 32}]
     assert result.record["fidelity"] == "changed"
     assert "runs eagerly, outside any tf.function" in result.err
+
+
+@pytest.mark.parametrize("remedy", [{RECOMPUTE: True}, {SLICES: 2}], ids=[RECOMPUTE, SLICES])
+def test_a_rewritten_step_that_does_not_fit_waits_for_memory_once(lab, remedy):
+    env = pool(38) | {"PYTHONPATH": str(ROOT / "launcher" / "inside"), "TF_CPP_MIN_LOG_LEVEL": "1"}
+    result = lab.finish(lab.spawn([PYTHON, JOBS / "too_wide.py", json.dumps(remedy)], env=env))
+    assert "step_in_less_memory" in result.err
+    assert result.err.count("ran out of memory trying") == 1

@@ -1,10 +1,7 @@
 """Adds a plan of `slices` to the graph that is being traced. Its loops take one slice after another."""
 
-import collections
-import functools
 import itertools
-import re
-from typing import Any, Callable, Dict, List, Sequence
+from typing import Any, Callable, List, Sequence
 
 from ....rescue import slicing
 from ..library import tf
@@ -12,9 +9,9 @@ from . import program
 from .cuts import MEAN, RESHAPES, SHAPE_INPUT, SUM
 from .program import Make, Node, Value, Values
 from .slices import Loop, Plan
+from .turns import Turns
 
 Emit = Callable[[Sequence[Node], Values, Make], None]
-_CONVOLUTION_GRADIENT = re.compile("Conv.*Backprop")
 
 
 class Loops:
@@ -22,29 +19,19 @@ class Loops:
 
     def __init__(self, plan: Plan, slices: int, values: Values, emit_slice: Emit) -> None:
         self._plan, self._slices, self._values, self._emit_slice = plan, slices, values, emit_slice
-        # The latest large tensor on each device, which the next must wait for. If one device waited for
-        # another in this way, the two would never meet for their all-reduce.
-        self._before: Dict[str, List[Any]] = collections.defaultdict(list)
+        self._turns = Turns([each for nodes, _ in plan.stages for each in nodes], program.copy)
 
-    def emit(self, make: Make) -> None:
+    def emit(self) -> None:
         for nodes, loops in self._plan.stages:
-            program.emit(nodes, self._values, functools.partial(self._in_turn, make))
+            program.emit(nodes, self._values, self._turns.make)
             for loop in loops:
                 self._values.update(zip(loop.results, self._loop(loop)))
-
-    def _in_turn(self, make: Make, node: Node, inputs: List[Any]) -> Sequence[Any]:
-        """Or else all of a step's random numbers would be drawn, and held, at once."""
-        if not self._plan.holds_much(node):
-            return make(node, inputs)
-        with tf.control_dependencies(self._before[node.device]):
-            self._before[node.device] = list(make(node, inputs))
-        return self._before[node.device]
 
     def _loop(self, loop: Loop) -> List[Any]:
         plan = self._plan
         added = [each for each in loop.results if plan.axes[each].index in (SUM, MEAN)]
         joined = [each for each in loop.results if each not in set(added)]
-        with tf.control_dependencies(self._before[loop.device]):
+        with tf.control_dependencies(self._turns.latest[loop.device]):
             start = tf.identity(0)
         sums = [_on_its_device(each, tf.zeros, each.shape, _sum_type(each)) for each in added]
         parts = []
@@ -70,7 +57,7 @@ class Loops:
                 parallel_iterations=1,
             )
             parts.append([_on_its_device(each, array.concat) for each, array in zip(joined, arrays)])
-        self._before[loop.device] = [start]
+        self._turns.latest[loop.device] = [start]
         found = {each: tf.cast(total, each.dtype) for each, total in zip(added, sums)}
         found.update(
             (v, self._swapped(v, _on_its_device(v, tf.concat, list(pieces), 0)))
@@ -125,17 +112,8 @@ class Loops:
                     output.set_shape(part(value, axis))  # it raises if a rule is at odds with TensorFlow
             return outputs
 
-        def make_in_turn(node: Node, inputs: List[Any]) -> Sequence[Any]:
-            """Each has a large workspace. To order other nodes would make cycles where they are fused."""
-            if not _CONVOLUTION_GRADIENT.search(node.type):
-                return make(node, inputs)
-            with tf.control_dependencies(latest):
-                latest[:] = make(node, inputs)
-            return list(latest)
-
         made: Values = {}
-        latest: List[Any] = []
-        self._emit_slice(loop.nodes, made, make_in_turn)
+        self._emit_slice(loop.nodes, made, make)
         return made
 
 

@@ -39,6 +39,8 @@ class Node:
         self.attrs = {
             key: each for key, each in op.node_def.attr.items() if key not in ("_class", "_output_shapes")
         }
+        if "parallel_iterations" in self.attrs:  # see `turns`
+            self.attrs["parallel_iterations"] = tf.compat.v1.AttrValue(i=1)
         self.functions = {key: each.func.name for key, each in self.attrs.items() if each.func.name}
         self.name: str = op.name
         self.draws = "Random" in self.type or self.type in ("TruncatedNormal", "Multinomial")

@@ -94,19 +94,17 @@ class Recomputation:
             values.update(zip(node.outputs, make(node, inputs)))
 
     def _again(self, nodes: Set[Node], earlier: range, values: Values, again: Values, make: Make) -> None:
-        """Left to itself, TensorFlow would run the copies at once, or merge them with the originals."""
-        before = [value for at in earlier for value in self._nodes[at].outputs]
-        gate = tf.group([values[each] for each in before if each.node.type != "Const"])
+        """`make` must take turns. Or else TensorFlow would merge the copies with the originals."""
         kept = {v: values[v] for node in nodes for v in node.inputs if v in values and v not in self._dropped}
         if self._under_xla:
+            before = [value for at in earlier for value in self._nodes[at].outputs]
             waiting = [
                 each for each in before if each.bytes > self._small and self._reads[each][-1] >= earlier.stop
             ]
             _fence(kept, waiting, values)
         for node in sorted(nodes, key=lambda node: self._made[node.outputs[0]]):
             inputs = [again[each] if each in self._dropped else kept.get(each) for each in node.inputs]
-            with tf.control_dependencies([gate]):
-                again.update(zip(node.outputs, make(node, inputs)))
+            again.update(zip(node.outputs, make(node, inputs)))
 
 
 def _fence(kept: Values, waiting: List[Value], values: Values) -> None:

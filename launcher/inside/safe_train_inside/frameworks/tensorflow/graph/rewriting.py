@@ -12,6 +12,7 @@ from .loops import Loops
 from .program import XLA, Make, Node, Program, Values
 from .recompute import Recomputation
 from .slices import Plan
+from .turns import Turns
 
 _UPDATES = re.compile(r"Assign.*VariableOp|Resource(Sparse)?Apply")
 _MOST_SHAPES = 64  # the functions that are kept, since slices need one for each shape of batch
@@ -96,12 +97,13 @@ class Variant:
         emit = functools.partial(self._emit, under_xla)
         plan = self._plan(step) if self.choice.slices > 1 else None
         if plan:
-            Loops(plan, self.choice.slices, values, emit).emit(program.copy)
+            Loops(plan, self.choice.slices, values, emit).emit()
         else:
             emit(step.nodes, values, functools.partial(self._with_inner_steps, under_xla))
         return [values[each] for each in step.outputs]
 
     def _emit(self, under_xla: bool, nodes: Sequence[Node], values: Values, make: Make) -> None:
+        make = Turns(nodes, make).make
         recomputation = Recomputation(nodes, under_xla) if self.choice.recompute else None
         if recomputation and recomputation.helps:
             self.recomputes = True

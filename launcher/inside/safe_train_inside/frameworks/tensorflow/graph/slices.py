@@ -139,6 +139,12 @@ class Plan:
             states = states or [None] * node.has_effect
             stage[node] = max([*waits, *(latest[each] for each in states)])
             latest.update(dict.fromkeys(states, stage[node]))
+        wanted: Dict[Node, int] = {}
+        for node in reversed(self.step.nodes):
+            # An optimizer's work on its own variables would be done first, and be held through every loop.
+            if not (node in self.cuts or node.has_state or self.holds_much(node)):
+                stage[node] = wanted.get(node, stage[node])
+            wanted.update((v.node, min(stage[node], wanted.get(v.node, stage[node]))) for v in node.inputs)
         stages: List[Tuple[List[Node], List[Loop]]] = [([], []) for _ in range(max(stage.values()) + 1)]
         for node in self.step.nodes:
             if node not in self.cuts:
