@@ -102,6 +102,37 @@ def test_a_busy_gpu_counts_as_work():
     assert endings == [None] * 29 + [Ending.HANG]
 
 
+REFUSAL = (
+    "2026-01-01 10:00:00.0: W bfc_allocator.cc:485] "
+    "Allocator (GPU_0_bfc) ran out of memory trying to allocate 1.00MiB"
+)
+
+
+@pytest.mark.parametrize(("options", "ending"), [([], "hang"), (["--no-hooks"], None)])
+def test_a_step_that_is_refused_again_and_again_is_ended(lab, options, ending):
+    """Only the hooks can tell it from a script that skips its batches in silence."""
+    lab.ladder(LADDER)
+    refusals = f"for _ in range({600 if ending else 40}): print({REFUSAL!r}) or time.sleep(0.1)"
+    assert lab.run(*options, "--", *first_attempt(lab, refusals)).each("ended_by")[0] == ending
+
+
+@pytest.mark.parametrize(
+    ("worked", "each", "refusals"),
+    [
+        (20, Observation(10, refused=True), 7),
+        (590, Observation(10, refused=True), 61),
+        (36000, Observation(10, refused=True), 181),
+        (20, Observation(10, refused=True, working=True), None),
+        (20, Observation(60, refused=True), None),
+    ],
+    ids=["early", "later", "after-hours", "between-steps", "now-and-then"],
+)
+def test_refusals_get_as_long_as_a_restart_would_cost(worked, each, refusals):
+    watchdog = Watchdog(Limits(hang_grace=60))
+    watchdog.observe(Observation(worked, output=True))
+    assert next((count for count in range(1, 999) if watchdog.observe(each)), None) == refusals
+
+
 def test_a_card_under_load_keeps_an_idle_process_alive(lab):
     lab.cards("8192:0:95")
     assert outlasts_a_hung_job(lab, "print(CUDNN)", "time.sleep(0.05)")

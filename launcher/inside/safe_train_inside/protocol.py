@@ -235,6 +235,10 @@ class Unavailable(Event):
         return f"{self.feature} is not available, as {self.text}."
 
 
+class Undone(Event):
+    """A step that ran out of memory is about to be done again."""
+
+
 class Raised(Event):
     """The framework has raised a lack of memory at the job. Each replaces the one before it of its place."""
 

@@ -14,6 +14,7 @@ from launcher.inside.safe_train_inside.protocol import (
     Applied,
     Progress,
     Raised,
+    Undone,
     Used,
     Wrote,
     read_event,
@@ -47,7 +48,7 @@ class EventReader:
     def __init__(
         self, path: Path | None, attempt: Attempt, tracer: FileTracer, secrets: Sequence[str]
     ) -> None:
-        self.work = 0  # rises while the job makes steps or writes files
+        self.work = 0  # rises while the job makes steps, tries one again or writes files
         self._path, self._attempt, self._tracer, self._secrets = path, attempt, tracer, secrets
         self._offset = 0
         self._full: Path | None = None
@@ -110,6 +111,9 @@ class EventReader:
             for name in ("modules", "inputs"):
                 fields[name] = dict([*{**before.get(name, {}), **fields[name]}.items()][:_MOST_USED])
             fields["variables"] = [*before.get("variables", ()), *event.variables][:_MOST_USED]
+        elif isinstance(event, Undone):
+            self.work += 1
+            return
         elif isinstance(event, Progress):
             self.work += event.steps > before.get("steps", 0)
         elif isinstance(event, Raised) and before:

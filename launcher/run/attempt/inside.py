@@ -9,7 +9,7 @@ from launcher.diagnosis.processes import Processes, swallowed
 from launcher.diagnosis.progress_lines import is_native_log
 from launcher.diagnosis.scanner import Scanner
 from launcher.diagnosis.verdict import Circumstances
-from launcher.inside.safe_train_inside.protocol import Died
+from launcher.inside.safe_train_inside.protocol import Died, Raised
 from launcher.model.failure import Kind
 from launcher.model.run import Attempt
 from launcher.run.attempt.events import EventReader
@@ -21,6 +21,7 @@ class Inside:
         self._work = 0
         self._judged: set[int] = set()
         self._rank_died = False
+        self._refusal: Hit | None = None
 
     def worked(self) -> bool:
         """Whether it has made steps or written files since the last call."""
@@ -44,6 +45,15 @@ class Inside:
             or (is_native_log(suspicion.line) and suspicion.signature.kind is not Kind.GPU_OOM and not errors)
         )
         return "caught" if not is_stuck and Processes(self._attempt).is_unhurt() else "failed"
+
+    def was_refused(self, suspicion: Hit | None) -> bool:
+        """Whether the allocator has refused since the last call, with no error for the job's Python yet."""
+        before, self._refusal = self._refusal, suspicion
+        if not suspicion or suspicion == before or suspicion.signature.kind is not Kind.GPU_OOM:
+            return False
+        return bool(
+            self._attempt.watched and is_native_log(suspicion.line) and not self._attempt.events(Raised)
+        )
 
     def recovered(self) -> bool:
         return bool(self._attempt.recoveries) and not self._attempt.events(Died)

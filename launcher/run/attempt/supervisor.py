@@ -137,9 +137,8 @@ class Supervisor:
             busy = self._activity.busy(members, heartbeats_count=False) or self._watch.cards.busy()
             working = working or self._activity.filing
         fatal_seen = bool(fatal) and not (inside and inside.recovered())
-        return self._watchdog.observe(
-            Observation(seconds, output, busy, paused, bool(alarm), fatal_seen, working, alarm == "caught")
-        )
+        seen = Observation(seconds, output, busy, paused, bool(alarm), fatal_seen, working, alarm == "caught")
+        return self._watchdog.observe(seen._replace(refused=bool(inside and inside.was_refused(suspicion))))
 
     def _explain(self, ending: Ending) -> str:
         return {

@@ -9,6 +9,8 @@ from launcher.model.ladder import Limits
 BUSY_FACTOR = 30
 # Time for the rest of an error's text, and for a script that exits by itself.
 _LAST_WORDS = 2
+# TensorFlow waits ten seconds for memory before each refusal.
+_BETWEEN_REFUSALS = 20
 _PROMPT = re.compile(
     rb"(\(Pdb\+*\)|\(i?pdb\)|ipdb>|\(gdb\)|>>>|In \[\d+\]:|tfdbg>) ?(\x1b[\[\]][0-9;?]*\w|\s)*$"
 )
@@ -34,6 +36,7 @@ class Observation(NamedTuple):
     fatal_seen: bool = False
     working: bool = False  # it makes steps or writes files
     caught: bool = False  # the job has handled that error, and may be waiting to try again
+    refused: bool = False  # the allocator has refused once more, and no error has reached the job's Python
 
 
 def at_prompt(tail: bytes) -> bool:
@@ -44,6 +47,7 @@ class Watchdog:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._silent = self._fruitless = self._idle = self._since_fatal = 0.0
+        self._age, self._refusals = 0.0, (0.0, 0.0)  # its age at the first and the latest of a series
 
     def observe(self, seen: Observation) -> Ending | None:
         limits = self._limits
@@ -58,4 +62,16 @@ class Watchdog:
             return Ending.HANG
         if limits.stall_timeout and self._silent >= limits.stall_timeout:
             return Ending.STALL
-        return None
+        return Ending.HANG if self._is_only_refused(seen) else None
+
+    def _is_only_refused(self, seen: Observation) -> bool:
+        """A failed step tries each of its other operations, for hours. It gets as long as the job has run."""
+        self._age += seen.seconds
+        first, latest = self._refusals
+        if seen.working or seen.paused or self._age - latest > _BETWEEN_REFUSALS:
+            first = 0
+        self._refusals = (first or self._age, self._age) if seen.refused else (first, latest)
+        grace = self._limits.hang_grace
+        return bool(
+            seen.refused and first and self._age - first >= max(grace, min(first, BUSY_FACTOR * grace))
+        )

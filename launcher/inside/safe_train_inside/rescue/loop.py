@@ -10,7 +10,7 @@ from typing import Any, List, Optional, Sequence
 
 from .. import events
 from ..observer.progress import progress
-from ..protocol import Applied, JobConfig
+from ..protocol import Applied, JobConfig, Undone
 
 
 class Remedy:
@@ -66,6 +66,7 @@ class Rescue:
     def retry(self, step: Step, error: Exception) -> Any:
         """Returns what the step returns. Raises GaveUp."""
         while step.undo(error) and (step.make_room() or self.take_next()):
+            events.send(Undone())
             try:
                 result = step.run()
             except Exception as again:
