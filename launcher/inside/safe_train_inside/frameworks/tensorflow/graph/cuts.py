@@ -15,13 +15,14 @@ SUM, MEAN, OWN = "sum", "mean", "own"
 EXAMPLES = "examples"  # the axis along which batch normalisation gives other numbers in slices
 
 _ELEMENTWISE = """
-    Abs Acos Add AddN AddV2 Asin Atan Atan2 BroadcastTo Cast Ceil ClipByValue Cos Cosh Div DivNoNan Elu
-    EluGrad Equal Erf Erfc Exp Expm1 Fill Floor FloorDiv FloorMod Greater GreaterEqual IsFinite IsInf IsNan
-    LeakyRelu LeakyReluGrad Less LessEqual Lgamma Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum
-    Mul MulNoNan Neg NotEqual OnesLike Pow PreventGradient RealDiv Reciprocal ReciprocalGrad Relu Relu6
-    Relu6Grad ReluGrad Rint Round Rsqrt RsqrtGrad SelectV2 Selu SeluGrad Sigmoid SigmoidGrad Sign Sin Sinh
-    Softplus SoftplusGrad Softsign SoftsignGrad Sqrt SqrtGrad Square SquaredDifference StopGradient Sub Tan
-    Tanh TanhGrad Xdivy Xlog1py Xlogy ZerosLike
+    Abs Acos Acosh Add AddN AddV2 Asin Asinh Atan Atan2 Atanh BitwiseAnd BitwiseOr BitwiseXor BroadcastTo Cast
+    Ceil ClipByValue Complex ComplexAbs Conj Cos Cosh Digamma Div DivNoNan Elu EluGrad Equal Erf Erfc Exp
+    Expm1 Fill Floor FloorDiv FloorMod Greater GreaterEqual Imag Invert IsFinite IsInf IsNan LeakyRelu
+    LeakyReluGrad LeftShift Less LessEqual Lgamma Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum
+    Mod Mul MulNoNan Neg NotEqual OnesLike Pow PreventGradient Real RealDiv Reciprocal ReciprocalGrad Relu
+    Relu6 Relu6Grad ReluGrad RightShift Rint Round Rsqrt RsqrtGrad SelectV2 Selu SeluGrad Sigmoid SigmoidGrad
+    Sign Sin Sinh Softplus SoftplusGrad Softsign SoftsignGrad Sqrt SqrtGrad Square SquaredDifference
+    StopGradient Sub Tan Tanh TanhGrad Xdivy Xlog1py Xlogy ZerosLike
 """
 # These take each example by itself. The digits are the inputs that hold examples, along their first axis.
 _BY_EXAMPLE = {
@@ -100,7 +101,7 @@ def _axis(names: Names, name: Any) -> Optional[int]:
 def _rule(node: Node, shapes: List[Any]) -> Optional[_Rule]:
     kind, result = node.type, node.outputs[0].shape
     axes = list(range(len(result)))
-    if kind in _ELEMENTWISE.split() or (kind == "Select" and shapes[0] == result):
+    if kind in _ELEMENTWISE.split() or (kind in ("Select", "Bitcast") and shapes[0] == result):
         moved: Any = [[] if at == SHAPE_INPUT.get(kind) else shape for at, shape in enumerate(shapes)]
         return _Rule([axes[len(axes) - len(shape) :] for shape in moved], [axes])
     if kind in _EXAMPLES_IN and len(shapes[_EXAMPLES_IN[kind][0]]) > 1:
