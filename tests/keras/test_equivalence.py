@@ -11,6 +11,7 @@ from tests.keras.reports import KERASES, case_names, reports
 from tests.lab import BOUNDED_CPU, python_of
 
 pytestmark = [pytest.mark.tensorflow, pytest.mark.timeout(1500)]
+COUNTING = BOUNDED_CPU | {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "2000"}
 TOLERANCES = {"loss_scaling": 1e-3, "eager_gradient_penalty": 1e-4}  # float16; a gradient of a gradient
 
 
@@ -41,9 +42,16 @@ def test_slices_give_the_same_result_or_say_why_not(keras, subtests):
             assert name.startswith("equivalent") or report["distance"] < TOLERANCES.get(name, 1e-5)
 
 
+def test_slices_hold_neither_all_the_logits_nor_a_second_copy_of_the_gradients():
+    words = ["lean", json.dumps({"micro_batches": 16})]
+    found = reports("compare.py", "keras-3", ["large_vocabulary", "large_weights"], words, COUNTING)
+    assert max(report["distance"] for report in found.values()) < 1e-5
+    assert found["large_vocabulary"]["peak"][1] < 8  # the logits of a batch take 16 MB
+    assert found["large_weights"]["peak"][1] < 45  # the weights, and the sums of their gradients, 32 MB
+
+
 def recomputed(keras, names, **options):
-    counting = BOUNDED_CPU | {"TF_CPU_BFC_MEM_LIMIT_IN_MB": "2000"}
-    return reports("compare.py", keras, names, ["deep", json.dumps({"recompute": True})], counting, **options)
+    return reports("compare.py", keras, names, ["deep", json.dumps({"recompute": True})], COUNTING, **options)
 
 
 @pytest.mark.parametrize("keras", KERASES)

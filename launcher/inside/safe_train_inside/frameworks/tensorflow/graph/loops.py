@@ -1,7 +1,7 @@
 """Adds a plan of `slices` to the graph that is being traced. Its loops take one slice after another."""
 
 import itertools
-from typing import Any, Callable, List, Sequence
+from typing import Any, Callable, List, Sequence, Tuple
 
 from ....rescue import slicing
 from ..library import tf
@@ -33,7 +33,7 @@ class Loops:
         joined = [each for each in loop.results if each not in set(added)]
         with tf.control_dependencies(self._turns.latest[loop.device]):
             start = tf.identity(0)
-        sums = [_on_its_device(each, tf.zeros, each.shape, _sum_type(each)) for each in added]
+            sums = [_on_its_device(each, _zeros, each) for each in added]
         parts = []
         fewest = (slicing.PROVEN if plan.is_exact else slicing.BATCH_STATISTICS).most(loop.rows)
         # XLA needs one size for each loop. `start` goes from one into the next, so they take turns.
@@ -41,11 +41,8 @@ class Loops:
             count = len(list(spans))
 
             def body(index: Any, start: Any, sums: Any, arrays: Any, size: int = size) -> Any:
-                made = self._slice(loop, start, size)
-                sums = [
-                    _on_its_device(v, tf.add, total, self._addend(v, made, size))
-                    for v, total in zip(added, sums)
-                ]
+                made, after = self._slice(loop, start, size, dict(zip(added, sums)))
+                sums = [after[each] for each in added]
                 arrays = [array.write(index, self._swapped(v, made[v])) for v, array in zip(joined, arrays)]
                 return index + 1, start + size, sums, arrays
 
@@ -65,9 +62,9 @@ class Loops:
         )
         return [tf.ensure_shape(found[each], each.shape) for each in loop.results]
 
-    def _addend(self, value: Value, made: Values, size: int) -> Any:
+    def _addend(self, value: Value, tensor: Any, size: int) -> Any:
         index, rows = self._plan.axes[value]
-        wide = tf.cast(made[value], _sum_type(value))
+        wide = tf.cast(tensor, _sum_type(value))
         return wide * (size / rows) if index == MEAN else wide
 
     def _swapped(self, value: Value, tensor: Any) -> Any:
@@ -76,7 +73,9 @@ class Loops:
         order[0], order[index] = index, 0
         return tf.transpose(tensor, order) if index else tensor
 
-    def _slice(self, loop: Loop, start: Any, size: int) -> Values:
+    def _slice(self, loop: Loop, start: Any, size: int, sums: Values) -> Tuple[Values, Values]:
+        """Returns its values, and the sums with its part added."""
+
         def part(value: Value, axis: Any) -> List[int]:
             return [each * size // loop.rows if at == axis else each for at, each in enumerate(value.shape)]
 
@@ -112,9 +111,26 @@ class Loops:
                     output.set_shape(part(value, axis))  # it raises if a rule is at odds with TensorFlow
             return outputs
 
+        def make_and_add(node: Node, inputs: List[Any]) -> Sequence[Any]:
+            """Within the node's turn. Or else the slice would hold a second copy of all the gradients."""
+            outputs = list(make(node, inputs))
+            for at, value in enumerate(node.outputs):
+                if value in sums and value not in after:
+                    with tf.device(node.device):
+                        after[value] = sums[value] + self._addend(value, outputs[at], size)
+                        with tf.control_dependencies([after[value]]):
+                            outputs[at] = tf.identity(outputs[at])
+            return outputs
+
         made: Values = {}
-        self._emit_slice(loop.nodes, made, make)
-        return made
+        after: Values = {}
+        self._emit_slice(loop.nodes, made, make_and_add)
+        return made, after
+
+
+def _zeros(value: Value) -> Any:
+    """Those of `tf.zeros` would become constants, which the function holds for as long as it lives."""
+    return tf.raw_ops.Empty(shape=tf.constant(value.shape, tf.int32), dtype=_sum_type(value), init=True)
 
 
 def _sum_type(value: Value) -> Any:

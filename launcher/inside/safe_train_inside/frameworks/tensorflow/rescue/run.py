@@ -112,7 +112,8 @@ class Run:
         ways = self.history.ways
         if self.way.has_managed(self._shapes):
             self.way.largest = []
-        ways[ways.index(self.way) + 1 :] = [way]
+        # One that has managed nothing goes, with the constants that it holds.
+        ways[ways.index(self.way) + (not self.way.variant or bool(self.way.largest)) :] = [way]
         self.way, self._prepared = way, prepared
 
     def discard(self) -> None:
