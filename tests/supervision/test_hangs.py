@@ -111,25 +111,22 @@ REFUSAL = (
 @pytest.mark.parametrize(("options", "ending"), [([], "hang"), (["--no-hooks"], None)])
 def test_a_step_that_is_refused_again_and_again_is_ended(lab, options, ending):
     """Only the hooks can tell it from a script that skips its batches in silence."""
-    lab.ladder(LADDER)
-    refusals = f"for _ in range({600 if ending else 40}): print({REFUSAL!r}) or time.sleep(0.1)"
+    lab.ladder(LADDER.replace("0.4s", "0.1s"))
+    refusals = f"for _ in range({3000 if ending else 250}): print({REFUSAL!r}) or time.sleep(0.02)"
     assert lab.run(*options, "--", *first_attempt(lab, refusals)).each("ended_by")[0] == ending
 
 
 @pytest.mark.parametrize(
-    ("worked", "each", "refusals"),
+    ("each", "refusals"),
     [
-        (20, Observation(10, refused=True), 7),
-        (590, Observation(10, refused=True), 61),
-        (36000, Observation(10, refused=True), 181),
-        (20, Observation(10, refused=True, working=True), None),
-        (20, Observation(60, refused=True), None),
+        (Observation(10, refused=True), 181),
+        (Observation(10, refused=True, working=True), None),
+        (Observation(60, refused=True), None),
     ],
-    ids=["early", "later", "after-hours", "between-steps", "now-and-then"],
+    ids=["nothing-else", "between-steps", "now-and-then"],
 )
-def test_refusals_get_as_long_as_a_restart_would_cost(worked, each, refusals):
+def test_only_an_unbroken_series_of_refusals_ends_a_job(each, refusals):
     watchdog = Watchdog(Limits(hang_grace=60))
-    watchdog.observe(Observation(worked, output=True))
     assert next((count for count in range(1, 999) if watchdog.observe(each)), None) == refusals
 
 

@@ -47,7 +47,7 @@ class Watchdog:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._silent = self._fruitless = self._idle = self._since_fatal = 0.0
-        self._age, self._refusals = 0.0, (0.0, 0.0)  # its age at the first and the latest of a series
+        self._refused_for, self._since_refusal = 0.0, float("inf")
 
     def observe(self, seen: Observation) -> Ending | None:
         limits = self._limits
@@ -65,13 +65,10 @@ class Watchdog:
         return Ending.HANG if self._is_only_refused(seen) else None
 
     def _is_only_refused(self, seen: Observation) -> bool:
-        """A failed step tries each of its other operations, for hours. It gets as long as the job has run."""
-        self._age += seen.seconds
-        first, latest = self._refusals
-        if seen.working or seen.paused or self._age - latest > _BETWEEN_REFUSALS:
-            first = 0
-        self._refusals = (first or self._age, self._age) if seen.refused else (first, latest)
-        grace = self._limits.hang_grace
-        return bool(
-            seen.refused and first and self._age - first >= max(grace, min(first, BUSY_FACTOR * grace))
-        )
+        """A failed step tries all its other operations, for hours. A handler may await the error."""
+        self._since_refusal += seen.seconds
+        goes_on = self._since_refusal <= _BETWEEN_REFUSALS and not (seen.working or seen.paused)
+        self._refused_for = self._refused_for + seen.seconds if goes_on else 0
+        if seen.refused:
+            self._since_refusal = 0
+        return seen.refused and self._refused_for >= BUSY_FACTOR * self._limits.hang_grace
