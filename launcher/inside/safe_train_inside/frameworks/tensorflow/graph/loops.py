@@ -31,9 +31,12 @@ class Loops:
         plan = self._plan
         added = [each for each in loop.results if plan.axes[each].index in (SUM, MEAN)]
         joined = [each for each in loop.results if each not in set(added)]
-        with tf.control_dependencies(self._turns.latest[loop.device]):
+        sums: List[Any] = []
+        for each in added:
+            with tf.control_dependencies(sums[-1:] or self._turns.latest[loop.device]):
+                sums.append(_on_its_device(each, _zeros, each))
+        with tf.control_dependencies(sums[-1:] or self._turns.latest[loop.device]):
             start = tf.identity(0)
-            sums = [_on_its_device(each, _zeros, each) for each in added]
         parts = []
         fewest = (slicing.PROVEN if plan.is_exact else slicing.BATCH_STATISTICS).most(loop.rows)
         # XLA needs one size for each loop. `start` goes from one into the next, so they take turns.
