@@ -137,8 +137,10 @@ class Supervisor:
             busy = self._activity.busy(members, heartbeats_count=False) or self._watch.cards.busy()
             working = working or self._activity.filing
         fatal_seen = bool(fatal) and not (inside and inside.recovered())
-        seen = Observation(seconds, output, busy, paused, bool(alarm), fatal_seen, working, alarm == "caught")
-        return self._watchdog.observe(seen._replace(refused=bool(inside and inside.was_refused(suspicion))))
+        caught, refused = alarm == "caught", bool(inside and inside.was_refused(suspicion))
+        return self._watchdog.observe(
+            Observation(seconds, output, busy, paused, bool(alarm), fatal_seen, working, caught, refused)
+        )
 
     def _explain(self, ending: Ending) -> str:
         return {

@@ -112,8 +112,9 @@ class Run:
         ways = self.history.ways
         if self.way.has_managed(self._shapes):
             self.way.largest = []
-        # One that has managed nothing goes, with the constants that it holds.
-        ways[ways.index(self.way) + (not self.way.variant or bool(self.way.largest)) :] = [way]
+        ways[ways.index(self.way) + 1 :] = [way]
+        if self.way.variant and not self.way.largest:
+            ways.remove(self.way)  # it has managed nothing, and holds constants
         self.way, self._prepared = way, prepared
 
     def discard(self) -> None:
